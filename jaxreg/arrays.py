@@ -1,0 +1,80 @@
+"""One source for two ways of running: at once in NumPy, or staged by JAX.
+
+Solvers are written against `xp` and the control flow below. While JAX is tracing,
+these are `jax.numpy` and `lax`, so a whole solve becomes one program on the device.
+Otherwise they are NumPy and Python, which need no compilation and can drive passes
+over data that JAX never copies.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import get_opaque_trace_state
+
+Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
+T = TypeVar("T")
+
+with jax.core.eval_context():
+    _NO_TRACE = get_opaque_trace_state()
+
+
+def tracing() -> bool:
+    """Whether the caller runs under `jit`, `vmap` or another transformation."""
+    return get_opaque_trace_state() != _NO_TRACE
+
+
+class _Namespace:
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(jnp if tracing() else np, name)
+
+
+xp: Any = _Namespace()
+
+
+def widest_float() -> np.dtype:
+    """float64, unless a user's own trace has it switched off."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
+
+
+def while_loop(going: Callable[[T], Array], step: Callable[[T], T], state: T) -> T:
+    if tracing():
+        return lax.while_loop(going, step, state)
+    while going(state):
+        state = step(state)
+    return state
+
+
+def when(needed: Array, update: Callable[[T], T], value: T) -> T:
+    """Return `update(value)` if it is needed, and `value` otherwise.
+
+    This is a loop of at most one turn, because `vmap` makes `lax.cond` run both
+    branches always, and skips a loop that no member of the batch needs.
+    """
+    return while_loop(
+        lambda state: state[0],
+        lambda state: (np.False_, update(state[1])),
+        (needed, value),
+    )[1]
+
+
+def add(left: T, right: T) -> T:
+    """Add two trees of arrays."""
+    return jax.tree.map(lambda a, b: a + b, left, right)
+
+
+def widen(tree: T) -> T:
+    """Cast partial sums up, so that adding many of them loses nothing."""
+    return jax.tree.map(lambda a: xp.asarray(a).astype(widest_float()), tree)
+
+
+def map_rows(function: Callable[[Any], T], tree: Any) -> T:
+    """Apply `function` along the first axis of a tree of arrays, as `vmap` does."""
+    if tracing():
+        return jax.vmap(function)(tree)
+    leaves, structure = jax.tree.flatten(tree)
+    results = [function(structure.unflatten(row)) for row in zip(*leaves, strict=True)]
+    return jax.tree.map(lambda *rows: np.stack(rows), *results)

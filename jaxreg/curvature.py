@@ -1,0 +1,149 @@
+"""Three models of the objective's Hessian, from cheap to exact.
+
+Each is built in one pass, and can then `solve`: apply its inverse to a gradient.
+`cost` is the time to build it, in units of reading one number of X.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeAlias
+
+import jax
+import numpy as np
+
+from jaxreg.arrays import Array, map_rows, xp
+from jaxreg.data.block import Block
+from jaxreg.linalg import TINY, Factor
+from jaxreg.objective import Objective
+
+PRODUCTS_PER_READ = 50  # entries of a Gram matrix updated in the time of one read
+
+
+class Diagonal(NamedTuple):
+    """Each parameter on its own. It undoes columns' scales, not their correlation."""
+
+    diagonal: Array
+    mean: Array  # the rows' mean curvature, summed over scores
+
+    @staticmethod
+    def cost(rows: int, width: int, k: int) -> float:
+        return rows * (8 * width + 10 * k * k)
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
+        def sums(block: Block) -> tuple[Array, Array]:
+            rows = xp.abs(objective.row_curvatures(block, theta, damping))
+            rows = xp.trace(rows, axis1=1, axis2=2)
+            return block.gram_diagonals(rows), rows.sum()
+
+        k = objective.n_scores
+        diagonal, mean = _means(objective, sums, k * k * (k > 1))
+        diagonal = diagonal / k + objective.penalty_curvature(theta)
+        return cls(xp.broadcast_to(xp.maximum(diagonal, TINY), theta.shape), mean)
+
+    def solve(self, gradient: Array) -> Array:
+        return gradient / self.diagonal
+
+    def least_eigenvalue(self) -> Array:
+        return xp.isfinite(self.diagonal).all().astype(float)
+
+
+class Kronecker(NamedTuple):
+    """One Hessian among the scores, shared by all rows, times one Gram matrix.
+
+    It takes k factors of p x p where the exact Hessian takes one of kp x kp.
+    """
+
+    axes: Array  # the eigenvectors of the Hessian among the scores
+    factors: Factor  # one for each of those axes, stacked
+    diagonal: Array
+    mean: Array
+
+    @staticmethod
+    def cost(rows: int, width: int, k: int) -> float:
+        return Exact.cost(rows + k * width, width, 1) + rows * 10 * k * k
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
+        def sums(block: Block) -> tuple[Array, Array]:
+            rows = objective.row_curvatures(block, theta, damping)
+            traces = xp.abs(xp.trace(rows, axis1=1, axis2=2))
+            return block.gram(traces), rows.sum(axis=0)
+
+        gram, among = _means(objective, sums, objective.n_scores**2)
+        mean = xp.abs(xp.trace(among))
+        values, axes = xp.linalg.eigh(among / mean + _is_flat(among) / len(among) ** 2)
+        penalty = xp.diag(objective.penalty_curvature(theta))
+        values = xp.maximum(xp.abs(values), np.finfo(objective.data.dtype).eps)
+        factors = map_rows(lambda value: Factor.near(value * gram + penalty), values)
+        return cls(axes, factors, axes**2 @ factors.root**2, mean)
+
+    def solve(self, gradient: Array) -> Array:
+        pairs = self.factors, self.axes.T @ gradient
+        return self.axes @ map_rows(lambda pair: pair[0].solve(pair[1]), pairs)
+
+    def least_eigenvalue(self) -> Array:
+        return jax.tree.map(lambda a: a[-1], self.factors).least_eigenvalue()
+
+
+class Exact(NamedTuple):
+    """The Hessian itself."""
+
+    factor: Factor
+    mean: Array
+
+    @staticmethod
+    def cost(rows: int, width: int, k: int) -> float:
+        grams = k * (k + 1) if k > 1 else 1
+        products = rows * grams * width**2 + (k * width) ** 3
+        return products / PRODUCTS_PER_READ + rows * (4 * grams * width + 10 * k * k)
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
+        k, width = objective.n_scores, theta.shape[-1]
+        left, right = np.triu_indices(k)
+
+        def sums(block: Block) -> tuple[Array, Array]:
+            rows = objective.row_curvatures(block, theta, damping)
+            if k == 1:
+                return block.gram(rows[:, 0, 0]), rows.sum(axis=0)
+            return block.grams(rows[:, left, right]), rows.sum(axis=0)
+
+        hessian, among = _means(objective, sums, len(left) * width * (k > 1))
+        if k > 1:
+            pair = np.zeros((k, k), int)
+            pair[left, right] = pair[right, left] = range(len(left))
+            flat = _is_flat(among) * hessian[pair.diagonal()].sum(axis=0) / k**2
+            hessian = (hessian[pair] + flat).transpose(0, 2, 1, 3)
+            hessian = hessian.reshape(k * width, k * width)
+        penalty = xp.diag(xp.tile(objective.penalty_curvature(theta), k))
+        return cls(Factor.near(hessian + penalty), xp.abs(xp.trace(among)))
+
+    @property
+    def diagonal(self) -> Array:
+        return self.factor.root**2
+
+    def solve(self, gradient: Array) -> Array:
+        return self.factor.solve(gradient.ravel()).reshape(gradient.shape)
+
+    def least_eigenvalue(self) -> Array:
+        return self.factor.least_eigenvalue()
+
+
+Curvature: TypeAlias = Diagonal | Kronecker | Exact
+
+
+def _means(
+    objective: Objective, sums: Callable[[Block], tuple[Array, Array]], floats: int
+) -> tuple[Array, Array]:
+    data = objective.data
+    first, second = data.sum(sums, floats)
+    return first / data.total_weight, second / data.total_weight
+
+
+def _is_flat(among: Array) -> Array:
+    """Whether adding one number to all scores changes nothing, as in softmax.
+
+    The gradient never points that way, so giving it curvature changes no step, and
+    keeps rounding errors from growing there.
+    """
+    return xp.abs(among.sum()) < 1e-4 * xp.trace(among)

@@ -1,0 +1,1 @@
+"""The design matrix: checking it, placing it and summing over its rows."""

@@ -1,0 +1,154 @@
+"""The interface between the mathematics and the data, whatever its kind."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from jaxreg.arrays import Array, tracing, widest_float, xp
+from jaxreg.data.block import Block
+
+T = TypeVar("T")
+
+PROBE_ROWS = 31
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def static() -> Any:
+    """Mark a dataclass field as part of a compiled program, not an input to it."""
+    return field(metadata={"static": True})
+
+
+def stored_float(X: Array) -> np.dtype:
+    """The precision of the user's values: integers count as exact."""
+    narrow = X.dtype.kind not in "biu" and X.dtype.itemsize <= 4
+    return (
+        np.dtype(np.float32)
+        if narrow
+        else widest_float()
+        if tracing()
+        else np.dtype(float)
+    )
+
+
+def spread_rows(n_rows: int, weight: Array | None, count: int) -> Array:
+    """Pick rows from all over the data, each in proportion to its weight.
+
+    The stride wavers, so that rows in a repeating order do not fool it.
+    """
+    steps = np.arange(count)
+    share = (steps + (steps + 1) * GOLDEN_RATIO % 1) / count
+    if weight is None:
+        return (share * n_rows).astype(int)
+    total = xp.cumsum(weight)
+    return xp.minimum(xp.searchsorted(total, share * total[-1], "right"), n_rows - 1)
+
+
+@dataclass(frozen=True)
+class Design(ABC):
+    """A table of rows that can be summed over, as blocks of `(X - shift) * scale`.
+
+    Shifting keeps offsets such as timestamps from cancelling digits, and scaling
+    keeps squares in range. Neither changes the optimum, and neither is stored.
+    """
+
+    X: Array
+    y: Array
+    weight: Array | None
+    total_weight: Array
+    shift: Array
+    scale: Array
+    fit_intercept: bool = static()
+    stored: np.dtype = static()  # the precision that the user's values have
+    dtype: np.dtype = static()  # the precision of arithmetic within a block
+
+    @classmethod
+    def of(cls, X: Array, y: Array, weight: Array | None, fit_intercept: bool) -> Self:
+        stored, wide = stored_float(X), widest_float()
+        probe = X[spread_rows(len(X), weight, PROBE_ROWS)].astype(wide)
+        probe = xp.sort(probe, axis=0)
+        # A median is one of the values, so a constant column becomes exactly zero.
+        shift = probe[PROBE_ROWS // 2] * fit_intercept
+        reach = xp.maximum(probe[-1] - shift, shift - probe[0])
+        # A power of two scales exactly. Its limit keeps penalty * scale² finite.
+        limit = np.finfo(stored).maxexp // 3
+        scale = xp.ldexp(wide.type(1), xp.minimum(-xp.frexp(reach)[1], limit))
+        total = wide.type(len(X)) if weight is None else weight.sum(dtype=wide)
+        return cls(X, y, weight, total, shift, scale, fit_intercept, stored, stored)
+
+    @property
+    def width(self) -> int:
+        """The number of columns, the intercept's included."""
+        return self.X.shape[1] + self.fit_intercept
+
+    @property
+    def can_widen(self) -> bool:
+        return self.dtype != widest_float()
+
+    def widened(self) -> Self:
+        """The same stored values, with arithmetic in the widest precision."""
+        return replace(self, dtype=widest_float())
+
+    def narrowed(self) -> Self:
+        """The same stored values, with arithmetic in float32."""
+        return replace(self, dtype=np.dtype(np.float32))
+
+    def sample(self, count: int) -> Self:
+        """Some rows whose means estimate the weighted means of all rows."""
+        rows = spread_rows(len(self.X), self.weight, count)
+        return replace(
+            self,
+            X=self._take(rows),
+            y=self.y[rows],
+            weight=None,
+            total_weight=widest_float().type(count),
+        )
+
+    def per_column(self, per_feature: Array, for_intercept: float) -> Array:
+        """Extend values on the features with one for the intercept, if there is one."""
+        shape = (*per_feature.shape[:-1], int(self.fit_intercept))
+        extra = xp.full(shape, for_intercept, per_feature.dtype)
+        return xp.concatenate([per_feature, extra], axis=-1)
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """Return `coef` and `intercept` in the user's units."""
+        p = self.X.shape[1]
+        coef = (theta[..., :p] * self.scale).T
+        return coef, theta[..., p:].sum(axis=-1) - self.shift @ coef
+
+    def parameters(self, coef: Array, intercept: Array) -> Array:
+        """The inverse of `coefficients`."""
+        level = (intercept + self.shift @ coef)[..., None]
+        return xp.concatenate([coef.T / self.scale, level], -1)[..., : self.width]
+
+    @abstractmethod
+    def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
+        """Add up `kernel` over blocks: for matrix products, bound by arithmetic.
+
+        The kernel uses `xp`. Blocks shrink if it needs many `floats_per_row`.
+        """
+
+    @abstractmethod
+    def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
+        """Add up `kernel` over blocks, compiled so that X is read only once.
+
+        The kernel is a JAX function, and equal kernels share their compilation.
+        """
+
+    def _take(self, rows: Array) -> Array:
+        return self.X[rows]
+
+    def _block(self, X: Array, y: Array, weight: Array | None, capacity: int) -> Block:
+        """Standardise raw rows."""
+        exact = np.promote_types(self.stored, self.dtype)
+        X = xp.asarray(X, exact) - self.shift.astype(exact)
+        X *= self.scale.astype(exact)
+        return self._plain_block(X, y, weight, capacity)
+
+    def _plain_block(
+        self, X: Array, y: Array, weight: Array | None, capacity: int
+    ) -> Block:
+        weight = None if weight is None else xp.asarray(weight, self.dtype)
+        return Block(xp.asarray(X, self.dtype), y, weight, self.fit_intercept, capacity)

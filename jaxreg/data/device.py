@@ -1,0 +1,99 @@
+"""Dense data inside a compiled program, on any device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxreg.arrays import Array, add, widen
+from jaxreg.data.block import GPU_SLAB_ROWS, Block
+from jaxreg.data.design import Design
+
+T = TypeVar("T")
+
+CACHED_FLOATS = 2**15  # a block that a CPU core reads twice from its own cache
+PRODUCT_FLOATS = 2**19  # a block that keeps a CPU's matrix product busy
+GPU_FLOATS = 2**24  # a block that hides the cost of launching a GPU kernel
+
+
+def block_rows(floats: int, floats_per_row: int) -> int:
+    """The power of two, at least 16, of rows that hold about so many floats."""
+    return 1 << max(floats // floats_per_row, 16).bit_length() - 1
+
+
+def add_up(term: Callable[[Array], T], first: Array, stop: Array) -> T:
+    """Return the sum of `term(i)` for `i` from `first` up to `stop`."""
+    term = jax.jit(term)  # traced once, for its shapes and for the loop
+    index = jnp.int32(first)
+    zero = widen(jax.tree.map(jnp.zeros_like, jax.eval_shape(term, index)))
+    return lax.fori_loop(
+        index, jnp.int32(stop), lambda i, total: add(total, widen(term(i))), zero
+    )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class DeviceDesign(Design):
+    """A pytree of the data, whose sums are loops in the program that holds it."""
+
+    def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
+        floats = max(floats_per_row, self.width)
+        return self._fold(kernel, block_rows(PRODUCT_FLOATS, floats), floats)
+
+    def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
+        floats = self.width + theta.size // self.width
+        # With one score a GPU standardises as it reads, so no block is ever stored.
+        stored_floats = floats if theta.ndim > 1 else 0
+        rows = block_rows(CACHED_FLOATS, floats)
+        return self._fold(lambda block: kernel(block, theta), rows, stored_floats)
+
+    def padded(self) -> Self:
+        """Copy small NumPy data into one of a few shapes, each compiled once."""
+        n = len(self.X)
+        rows = 1 << max(n - 1, 127).bit_length()
+        if rows > 512 and n <= rows * 3 // 4:
+            rows = rows * 3 // 4
+
+        def pad(values: Array, shape: tuple[int, ...]) -> np.ndarray:
+            out = np.zeros((rows, *shape[1:]))
+            out[:n] = values
+            return out
+
+        X, y = pad(self.X, self.X.shape), pad(self.y, self.y.shape)
+        weight = pad(1.0 if self.weight is None else self.weight, ())
+        rest = self.total_weight, self.shift, self.scale, self.fit_intercept
+        return type(self)(X, y, weight, *rest, X.dtype, X.dtype)
+
+    def _fold(self, kernel: Callable[[Block], T], cpu_rows: int, floats: int) -> T:
+        n = len(self.X)
+        if n * max(floats, self.width) <= PRODUCT_FLOATS:
+            return self._in_blocks(kernel, n)
+        gpu_rows = n
+        if floats:
+            turns = max(1, min(n * floats // GPU_FLOATS, 8 * floats // self.width))
+            slabs = min(n // turns // GPU_SLAB_ROWS + 1, n // GPU_SLAB_ROWS)
+            gpu_rows = slabs * GPU_SLAB_ROWS or -(n // -turns)
+        return lax.platform_dependent(
+            cpu=partial(self._in_blocks, kernel, cpu_rows),
+            default=partial(self._in_blocks, kernel, gpu_rows),
+        )
+
+    def _in_blocks(self, kernel: Callable[[Block], T], rows: int) -> T:
+        n = len(self.X)
+        if rows >= n:
+            return widen(kernel(self._block(self.X, self.y, self.weight, n)))
+
+        def term(i: Array) -> T:
+            # The last block steps back to stay whole; rows it repeats weigh nothing.
+            start = jnp.minimum(i * rows, n - rows)
+            read = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=rows)
+            new = start + jnp.arange(rows) >= i * rows
+            weight = new if self.weight is None else new * read(self.weight)
+            return kernel(self._block(read(self.X), read(self.y), weight, rows))
+
+        return add_up(term, 0, -(n // -rows))

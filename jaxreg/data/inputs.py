@@ -1,0 +1,144 @@
+"""Turning what users pass into arrays, or into an error that names the cause.
+
+Values are checked only when they are known: under a trace, only shapes are.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jaxreg.arrays import Array, tracing, xp
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    """Return a real NumPy or JAX array, sharing memory with `values` if possible."""
+    if sparse.issparse(values):
+        raise TypeError(f"{name} is sparse; jaxreg needs dense data. Use .toarray().")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked (missing) values. Drop or fill them.")
+    if not isinstance(values, jax.Array):
+        try:
+            values = _from_pandas(values) if hasattr(values, "iloc") else values
+            values = np.asarray(values)
+            if values.dtype.kind in "OSU" or values.dtype == np.longdouble:
+                values = values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            message = f"{name} must hold only numbers, with none missing: {error}"
+            raise type(error)(message) from error
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or times. Convert them to numbers.")
+    return values
+
+
+def _from_pandas(table: Any) -> np.ndarray:
+    # Left to itself, pandas boxes each value of a frame that mixes types.
+    types = set(table.dtypes) if table.ndim == 2 else {table.dtype}
+    plain = all(isinstance(each, np.dtype) for each in types)
+    if (plain and len(types) == 1) or any(each.kind in "cmM" for each in types):
+        return table.to_numpy()
+    return table.to_numpy(np.float64, na_value=np.nan)
+
+
+def as_matrix(X: Any) -> Array:
+    X = as_numbers(X, "X")
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be 2-D (rows x features), but its shape is {X.shape}. Reshape "
+            "your data: X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
+        )
+    for size, unit in zip(X.shape, ("sample(s)", "feature(s)"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X is empty: it has 0 {unit} (shape={X.shape}) while a minimum of 1 "
+                "is required."
+            )
+    return X
+
+
+def as_target(y: Any, n_rows: int) -> Array:
+    require_target(y)
+    y = as_numbers(y, "y")
+    if y.ndim not in (1, 2) or 0 in y.shape[1:]:
+        raise ValueError(f"y must be a vector or a matrix, but its shape is {y.shape}.")
+    require_rows(y, n_rows, "y")
+    return y
+
+
+def require_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+
+
+def require_rows(values: Array, n_rows: int, name: str) -> None:
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X and {name} must have the same number of rows (samples), but X has "
+            f"{n_rows} and {name} has {len(values)}."
+        )
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """Return one weight per row, or None if none were given."""
+    if sample_weight is None:
+        return None
+    weight = as_numbers(sample_weight, "sample_weight")
+    if weight.ndim > 1:
+        raise ValueError(f"sample_weight must be 1-D, but its shape is {weight.shape}.")
+    weight = xp.asarray(weight, float)
+    weight = weight if weight.ndim else xp.full(n_rows, weight)
+    require_rows(weight, n_rows, "sample_weight")
+    if not tracing():
+        require_not_negative(weight, "sample_weight")
+        if not weight.any():
+            raise ValueError("Every sample weight is zero: give some row a weight.")
+    return weight
+
+
+def as_strength(strength: Any, n_features: int) -> Array:
+    """Return a penalty's strength for each feature."""
+    name = "The penalty's strength"
+    strength = xp.asarray(as_numbers(strength, name), float)
+    if strength.shape not in ((), (n_features,)):
+        raise ValueError(
+            f"{name} must be a number or one per feature ({n_features}), but its "
+            f"shape is {strength.shape}."
+        )
+    if not tracing():
+        require_not_negative(strength, name)
+    return xp.full(n_features, strength)
+
+
+def require_not_negative(values: np.ndarray, name: str) -> None:
+    least = values.min()
+    if not 0 <= least <= values.max() < np.inf:
+        require_finite(values, name)
+        raise ValueError(f"{name} must not be negative, but {least:g} was given.")
+
+
+def require_finite(values: Array, name: str) -> None:
+    """Name the first NaN or infinity in `values`, if there is one."""
+    library = jnp if isinstance(values, jax.Array) else np
+    finite = library.isfinite(values)
+    if not finite.all():
+        index = np.unravel_index(int(finite.argmin()), values.shape)
+        kind = "NaN (a missing value)" if np.isnan(values[index]) else "infinity"
+        at = ", ".join(map("{} {}".format, ("row", "column"), index))
+        raise ValueError(
+            f"{name} contains {kind}{at and ' at '}{at}. Drop or replace such values."
+        )
+
+
+def as_start(start: Any, n_features: int, scores: tuple[int, ...]) -> tuple:
+    coef, intercept = (xp.asarray(as_numbers(a, "start"), float) for a in start[:2])
+    if coef.shape != (n_features, *scores) or intercept.shape not in ((), scores):
+        raise ValueError(
+            f"start must be (coef, intercept) of shapes {(n_features, *scores)} and "
+            f"{scores}, but they are {coef.shape} and {intercept.shape}."
+        )
+    return coef, intercept

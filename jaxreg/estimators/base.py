@@ -1,0 +1,75 @@
+"""What the estimators share: their scores, their parameters and how a fit is kept."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxreg import penalties
+from jaxreg.arrays import Array
+from jaxreg.data import inputs
+from jaxreg.data.scoring import linear_scores
+from jaxreg.fitting import Solution
+from jaxreg.solvers import Status
+
+WARNINGS = {
+    Status.MAX_ITER: "The fit stopped after {n_iter} iterations, short of the optimum. "
+    "Raise max_iter.",
+    Status.STALLED: "The fit stopped after {n_iter} iterations, because rounding hides "
+    "any further progress. Add a penalty, or drop nearly collinear columns.",
+    Status.NO_OPTIMUM: "No optimum exists: a plane separates the classes, wholly or in "
+    "part, so with no penalty the coefficients grow without limit. Set a finite C.",
+}
+
+
+class LinearModel(BaseEstimator):
+    """A model whose scores are `X @ coef_.T + intercept_`."""
+
+    coef_: np.ndarray
+    intercept_: Any
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self, "coef_")
+        matrix = inputs.as_matrix(X)
+        names = X if hasattr(X, "columns") else matrix
+        validate_data(self, names, reset=False, skip_check_array=True)
+        return linear_scores(matrix, self._coef_columns(), self.intercept_)
+
+    def _coef_columns(self) -> np.ndarray:
+        return self.coef_.T
+
+    def _keep(self, X: Any, matrix: Array, **fitted: Any) -> Self:
+        """Store a fit. It comes last, so a failed call leaves the model as it was."""
+        validate_data(
+            self, X if hasattr(X, "columns") else matrix, skip_check_array=True
+        )
+        vars(self).update(fitted)
+        return self
+
+
+def summed_l2(alpha: float, weight: Array | None, n_rows: int) -> penalties.Penalty:
+    """Convert scikit-learn's penalty on a summed loss to `fit`'s on the mean."""
+    return penalties.l2(alpha / (n_rows if weight is None else weight.sum()))
+
+
+def warn_unless_converged(solution: Solution) -> None:
+    if not solution.converged:
+        message = WARNINGS[Status(solution.status)].format(n_iter=solution.n_iter)
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def require_choice(name: str, value: Any, choices: tuple) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, but it is {value!r}.")
+
+
+def require_number(
+    name: str, value: Any, fits: Callable[[Any], bool], kind: str
+) -> None:
+    if not (isinstance(value, Real) and fits(value)):
+        raise ValueError(f"{name} must be {kind}, but it is {value!r}.")

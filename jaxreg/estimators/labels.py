@@ -1,0 +1,99 @@
+"""Class labels of any type, and the weights of their classes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import column_or_1d
+
+from jaxreg.arrays import Array
+from jaxreg.data import inputs
+
+PROBE_ROWS = 128
+
+
+def encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and which rows are in each (classes x rows)."""
+    labels = _as_labels(y)
+    inputs.require_rows(labels, n_rows, "y")
+    # Comparing with the classes of a few rows is far quicker than sorting them all.
+    classes = _classes(labels[:: len(labels) // PROBE_ROWS + 1])
+    members = labels == classes[:, None]
+    if np.count_nonzero(members) < len(labels):
+        classes = _classes(np.concatenate([classes, labels[~members.any(axis=0)]]))
+        members = labels == classes[:, None]
+    return classes, members
+
+
+def _as_labels(y: Any) -> np.ndarray:
+    inputs.require_target(y)
+    if np.ma.is_masked(y) or (hasattr(y, "isna") and np.any(y.isna().to_numpy())):
+        raise ValueError("y contains NaN (a missing label). Drop those rows.")
+    labels = np.asarray(y)
+    return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+
+
+def _classes(labels: np.ndarray) -> np.ndarray:
+    try:
+        classes = np.unique(labels)
+    except TypeError as error:
+        raise ValueError(
+            f"The labels in y cannot be sorted: some are missing, or of another type "
+            f"than the rest ({error})."
+        ) from error
+    numbers = np.array(classes.tolist()) if classes.dtype == object else classes
+    if numbers.dtype.kind == "f":
+        if not np.isfinite(numbers).all():
+            raise ValueError("y contains NaN or infinity. Drop those rows.")
+        if (numbers % 1).any():
+            raise ValueError(
+                "Unknown label type: continuous. A classifier needs y to hold classes; "
+                "for a numeric target, use a regressor."
+            )
+    return classes
+
+
+def row_weights(
+    class_weight: Any, classes: np.ndarray, members: np.ndarray, weight: Array | None
+) -> np.ndarray | None:
+    """Combine class and sample weights, and require weight in every class."""
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two."
+        )
+    if class_weight is None and weight is None:
+        return None
+    weight = np.ones(members.shape[1]) if weight is None else weight
+    totals = np.array([weight @ rows for rows in members])
+    factors = _class_factors(class_weight, classes, totals)
+    if np.count_nonzero(totals * factors) < 2:
+        raise ValueError(
+            "Fewer than two classes have any weight; a classifier needs two. Check "
+            "sample_weight and class_weight."
+        )
+    return weight if class_weight is None else weight * factors[members.argmax(axis=0)]
+
+
+def _class_factors(class_weight: Any, classes: np.ndarray, totals: Array) -> Array:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if class_weight == "balanced":
+        return totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf)
+    if not isinstance(class_weight, dict):
+        raise ValueError(
+            f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}."
+        )
+    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    inputs.require_not_negative(factors, "class_weight")
+    return factors
+
+
+def decode(classes: np.ndarray, index: Array) -> Array:
+    """Return labels as a JAX array if `index` is one and JAX can hold them."""
+    if isinstance(index, jax.Array) and classes.dtype.kind in "biuf":
+        held = classes.astype(jax.dtypes.canonicalize_dtype(classes.dtype))
+        if (held == classes).all():
+            return jnp.take(held, index)
+    return classes.take(np.asarray(index))

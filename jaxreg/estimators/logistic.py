@@ -1,0 +1,223 @@
+"""Logistic and softmax regression."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+
+from jaxreg import losses
+from jaxreg.arrays import Array, tracing, xp
+from jaxreg.data import inputs
+from jaxreg.data.design import stored_float
+from jaxreg.estimators import labels
+from jaxreg.estimators.base import (
+    LinearModel,
+    require_choice,
+    require_number,
+    summed_l2,
+    warn_unless_converged,
+)
+from jaxreg.fitting import choose_solver, solve
+from jaxreg.solvers import Newton, Status
+
+ABSENT = -(2.0**100)  # the intercept of a class with no weight
+SOLVERS = (
+    *("auto", "lbfgs", "liblinear", "sag", "saga"),
+    *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
+)
+
+
+class LogisticRegression(ClassifierMixin, LinearModel):
+    """Logistic regression for two classes, and softmax regression for more.
+
+    It minimises the summed log loss plus (alpha/2)·‖w‖², where alpha = 1/C.
+
+    Args:
+        penalty: "l2", or None for no penalty.
+        C: the inverse strength of the penalty; `np.inf` for none.
+        alpha: the strength itself, in place of `C`.
+        l1_ratio: must be 0.
+        tol, max_iter: the solver's; None takes its own, which reach the optimum.
+        class_weight: None, "balanced" or a dict by label; it multiplies sample weights.
+        verbose: print the solver and its outcome.
+        warm_start: begin from the previous fit.
+        dual, intercept_scaling, random_state, solver, n_jobs: these only steer
+            scikit-learn's algorithms, and have no effect. jaxreg picks by shape.
+
+    >>> model = LogisticRegression().fit([[0], [1], [2], [3]], ["a", "a", "b", "b"])
+    >>> model.predict([[3]]), model.predict_proba([[1.5]]).round(6)
+    (array(['b'], dtype='<U1'), array([[0.5, 0.5]]))
+    """
+
+    classes_: np.ndarray
+
+    def __init__(
+        self,
+        penalty: str | None = "l2",
+        *,
+        C: float = 1.0,
+        alpha: float | None = None,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict | str | None = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit labels `y`, of any type that can be sorted."""
+        require_choice("solver", self.solver, SOLVERS)
+        require_choice("fit_intercept", self.fit_intercept, (True, False))
+        alpha = self._strength()
+        matrix = inputs.as_matrix(X)
+        n, p = matrix.shape
+        classes, members = labels.encode(y, n)
+        weight = inputs.as_weights(sample_weight, n)
+        weight = labels.row_weights(self.class_weight, classes, members, weight)
+
+        # A class of no weight is as good as absent: its probability is zero.
+        present = np.full(len(classes), True)
+        if weight is not None:
+            present = (members & (weight > 0)).any(axis=1)
+        if len(classes) == 2:
+            loss, target, present = losses.logistic, members[1], present[1:]
+        else:
+            loss, target = losses.softmax, np.ascontiguousarray(members[present].T)
+
+        budget = {"tol": self.tol, "max_iter": self.max_iter}
+        solver: Any = choose_solver(loss, matrix.shape, target.shape)
+        solver = replace(solver, **{k: v for k, v in budget.items() if v is not None})
+        penalty = summed_l2(alpha, weight, n)
+        start = self._start(classes, present, p)
+        fitted = solve(
+            matrix, target, loss, penalty, solver, weight, self.fit_intercept, start
+        )
+        if self.verbose:
+            print(f"{solver}: {Status(fitted.status).name}, {fitted.n_iter} iterations")
+        warn_unless_converged(fitted)
+
+        dtype = stored_float(matrix)
+        coef = np.zeros((len(present), p), dtype)
+        intercept = np.full(len(present), ABSENT, dtype)
+        coef[present], intercept[present] = fitted.coef.T, fitted.intercept
+        return self._keep(
+            X,
+            matrix,
+            classes_=classes,
+            coef_=coef,
+            intercept_=intercept,
+            n_iter_=fitted.n_iter.reshape(1),
+            solver_="newton-cholesky" if isinstance(solver, Newton) else "lbfgs",
+        )
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the log-odds of `classes_[1]`, or with more classes a score each."""
+        return self._scores(X)
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest class of each row."""
+        index = self._from_scores(X, _likeliest)
+        return labels.decode(self.classes_, index)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return rows x classes of probabilities, in the order of `classes_`."""
+        return self._from_scores(X, _probabilities)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logs of the probabilities, finite even where those round to 0."""
+        return self._from_scores(X, _log_probabilities)
+
+    def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
+        scores = self._scores(X)
+        if not isinstance(scores, jax.Array):
+            return function(scores)
+        with jax.enable_x64(jax.enable_x64.value or scores.dtype == np.float64):
+            return jax.jit(function)(scores)
+
+    def _coef_columns(self) -> np.ndarray:
+        return self.coef_[0] if len(self.coef_) == 1 else self.coef_.T
+
+    def _strength(self) -> float:
+        """Reconcile the three ways that scikit-learn has had of stating a penalty."""
+        require_choice("penalty", self.penalty, ("l2", None, "l1", "elasticnet"))
+        require_number("C", self.C, lambda C: C > 0, "a number above 0")
+        alpha = 1 / self.C
+        if self.alpha is not None:
+            require_number("alpha", self.alpha, lambda a: 0 <= a < np.inf, "0 or more")
+            if self.C != 1 and not np.isclose(alpha, self.alpha, atol=0):
+                raise ValueError(
+                    f"C={self.C} and alpha={self.alpha} conflict, since alpha means "
+                    "1/C. Set only one."
+                )
+            alpha = self.alpha
+        if self.penalty is None:
+            if alpha and (self.C != 1 or self.alpha is not None):
+                raise ValueError(
+                    "penalty=None conflicts with C or alpha. Set only one."
+                )
+            return 0.0
+        ratio = self.l1_ratio or 0.0
+        require_number("l1_ratio", ratio, lambda r: 0 <= r <= 1, "between 0 and 1")
+        if alpha and (self.penalty == "l1" or ratio):
+            raise NotImplementedError(
+                "jaxreg cannot yet fit an L1 penalty. Use penalty='l2' and l1_ratio=0."
+            )
+        return alpha
+
+    def _start(self, classes: Array, present: Array, n_features: int) -> tuple | None:
+        """The previous fit, if it is wanted and has the same classes and columns."""
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        same = np.array_equal(classes, self.classes_) and present.all()
+        if not same or self.coef_.shape[1] != n_features or ABSENT in self.intercept_:
+            return None
+        coef = self._coef_columns()
+        return coef, self.intercept_.reshape(coef.shape[1:])
+
+
+def _likeliest(scores: Array) -> Array:
+    return (scores > 0).astype(np.int32) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def _probabilities(scores: Array) -> Array:
+    if scores.ndim == 1:  # each from its own side, so that a small one keeps its digits
+        return xp.stack([_sigmoid(-scores), _sigmoid(scores)], axis=1)
+    return (jax.nn if tracing() else special).softmax(scores, axis=1)
+
+
+def _sigmoid(scores: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + xp.exp(-scores))
+
+
+def _log_probabilities(scores: Array) -> Array:
+    if scores.ndim == 1:
+        log_sigmoid = jax.nn.log_sigmoid if tracing() else special.log_expit
+        return log_sigmoid(xp.stack([-scores, scores], axis=1))
+    return (jax.nn if tracing() else special).log_softmax(scores, axis=1)

@@ -1,0 +1,162 @@
+"""The function that a fit minimises, with its derivatives by autodiff of the loss.
+
+A loss is differentiated with respect to the scores only; the chain rule through X is
+a product with each block. Everything is a sum over rows, so blocks simply add.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg import losses
+from jaxreg.arrays import Array, tracing, widest_float, xp
+from jaxreg.data.block import Block
+from jaxreg.data.design import Design, static
+from jaxreg.penalties import Penalty
+
+BUILT_IN = (losses.squared, losses.logistic, losses.softmax)
+
+
+@dataclass(frozen=True)
+class RowLoss:
+    """A loss and its derivatives. Equal ones share their compiled programs."""
+
+    function: losses.Loss = field(compare=False)
+    identity: Hashable
+
+    @classmethod
+    def of(cls, loss: losses.Loss, y: Array) -> Self:
+        """Identify a user's loss by what it computes now.
+
+        JAX would go by the function object, and miss a change in a value it reads.
+        """
+        if loss in BUILT_IN:
+            return cls(loss, loss)
+        rows = jax.ShapeDtypeStruct((7, *y.shape[1:]), widest_float())
+        traced = jax.jit(lambda z, y: loss(z, y)).trace(rows, rows)
+        shape = getattr(traced.out_info, "shape", None)
+        if shape not in (rows.shape, rows.shape[:1]):
+            raise ValueError(
+                f"A loss must return one value per row, but for scores of shape "
+                f"{rows.shape} it returned shape {shape}. Leave out any sum or mean."
+            )
+        return cls(loss, object() if tracing() else traced.lower().as_text())
+
+    def values(self, z: Array, y: Array) -> Array:
+        values = self.function(z, y.astype(z.dtype)).astype(z.dtype)
+        return values.reshape(len(z), -1).sum(axis=1)
+
+    def values_and_slopes(self, z: Array, y: Array) -> tuple[Array, Array]:
+        values, pull_back = jax.vjp(lambda z: self.values(z, y), z)
+        return values, pull_back(jnp.ones_like(values))[0]
+
+    @partial(jax.jit, static_argnums=0)
+    def curvatures(self, z: Array, y: Array) -> Array:
+        """Each row's Hessian in its k scores, as rows x k x k."""
+
+        def along(score: Array) -> Array:
+            tangent = jnp.broadcast_to(score, z.shape)
+            slopes = jax.jvp(lambda z: self.values_and_slopes(z, y)[1], [z], [tangent])
+            return slopes[1].reshape(len(z), -1)
+
+        return jax.vmap(along, out_axes=1)(jnp.eye(z[0].size, dtype=z.dtype))
+
+    def __call__(self, block: Block, theta: Array) -> Array:
+        """The sums that make a `Point`, in one vector."""
+        values, slopes = self.values_and_slopes(block.scores(theta), block.y)
+        squares = (slopes**2).reshape(len(slopes), -1).sum(axis=1)
+        sums = block.weigh(jnp.stack([values, jnp.abs(values), squares]).T).sum(axis=0)
+        return jnp.append(sums, block.correlate(block.weigh(slopes)))
+
+
+class Point(NamedTuple):
+    """The objective at parameters `theta`, which are in the design's own units."""
+
+    theta: Array
+    value: Array
+    gradient: Array
+    magnitude: Array  # the value, with every row's loss counted as positive
+    slope_square: Array  # the mean square of the rows' slopes
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Objective:
+    """The weighted mean of the loss, plus the penalty."""
+
+    data: Design
+    penalty: Penalty
+    loss: RowLoss = static()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the parameters: for each score, one per column."""
+        return (*self.data.y.shape[1:], self.data.width)
+
+    @property
+    def n_scores(self) -> int:
+        return int(np.prod(self.data.y.shape[1:]))
+
+    def on(self, data: Design) -> Self:
+        return replace(self, data=data)
+
+    def at(self, theta: Array) -> Point:
+        """Evaluate the objective and its gradient in one pass over the data."""
+        means = self.data.sweep(self.loss, theta) / self.data.total_weight
+        cost, slope, _ = self._penalty_at(theta)
+        gradient = means[3:].reshape(theta.shape) + slope
+        return Point(theta, means[0] + cost, gradient, means[1] + cost, means[2])
+
+    def row_curvatures(self, block: Block, theta: Array, damping: Array) -> Array:
+        """Each row's weighted Hessian in its scores, with `damping` on its diagonal."""
+        rows = block.per_row(self.loss.curvatures, block.scores(theta))
+        if self.n_scores == 1:  # where a loss is not convex, steps must still descend
+            rows = xp.maximum(rows, 0)
+        return block.weigh(rows + (damping * xp.eye(self.n_scores)).astype(rows.dtype))
+
+    def penalty_curvature(self, theta: Array) -> Array:
+        """The penalty's second derivative for each column."""
+        return self._penalty_at(theta)[2].reshape(self.n_scores, -1).mean(axis=0)
+
+    def _penalty_at(self, theta: Array) -> tuple[Array, Array, Array]:
+        terms = _penalty_terms(self.penalty, self.data.scale, theta)
+        value, slope, curvature = map(xp.asarray, terms)
+        return value, slope, curvature
+
+    @property
+    def may_run_away(self) -> Array:
+        """Whether the loss could fall for ever, as on separable classes."""
+        classifies = self.loss.function in (losses.logistic, losses.softmax)
+        return classifies and (self.penalty.strength == 0).any()
+
+    def rows_running_away(self, theta: Array, step: Array) -> Array:
+        """The weight of the rows whose scores `step` still moves far.
+
+        Near an optimum the last step is tiny. Along a direction that separates some
+        rows, each step adds about 1 to their margins while their loss vanishes.
+        """
+        return self.data.sweep(_rows_moved, xp.stack([theta, step]))
+
+
+def _rows_moved(block: Block, thetas: Array) -> Array:
+    scores, change = (jnp.abs(block.scores(theta)) for theta in thetas)
+    return block.weigh((change > 0.1 + scores / 300).astype(scores.dtype)).sum()
+
+
+@jax.jit
+def _penalty_terms(
+    penalty: Penalty, scale: Array, theta: Array
+) -> tuple[Array, Array, Array]:
+    """A separable penalty's value, gradient and diagonal Hessian."""
+    value_and_slope = jax.value_and_grad(
+        lambda theta: penalty((theta[..., : len(scale)] * scale).T)
+    )
+    (value, slope), (_, curvature) = jax.jvp(
+        value_and_slope, [theta], [jnp.ones_like(theta)]
+    )
+    return value, slope, curvature

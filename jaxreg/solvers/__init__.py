@@ -1,0 +1,8 @@
+"""Algorithms that minimise an objective. Pass one to `jaxreg.fit` as `solver`."""
+
+from jaxreg.solvers.closed_form import ClosedForm
+from jaxreg.solvers.lbfgs import LBFGS
+from jaxreg.solvers.newton import Newton
+from jaxreg.solvers.result import Solver, Status
+
+__all__ = ["LBFGS", "ClosedForm", "Newton", "Solver", "Status"]

@@ -1,0 +1,111 @@
+"""Least squares and ridge by the normal equations, made safe."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxreg.arrays import Array, when, while_loop, widest_float, xp
+from jaxreg.data.block import Block
+from jaxreg.data.design import Design, spread_rows
+from jaxreg.linalg import TINY, Factor, rounding_noise, shortest_solution, tie_metric
+from jaxreg.objective import Objective
+from jaxreg.solvers.result import Result, Status
+
+# The error accepted in the coefficients, relative to their joint effect.
+ACCURACY = {np.dtype(np.float32): 3e-5, np.dtype(np.float64): 1e-11}
+SLOWEST_REFINEMENT = 1e-2
+FEW_NUMBERS = 2000  # so little data is always refined: it costs next to nothing
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """The exact minimum of the squared loss with an L2 penalty or none.
+
+    One pass forms the Gram matrix. Its Cholesky factor gives the answer, and tells
+    how many digits that has. If too few, passes over the residuals refine it. If it
+    has none, a second Gram matrix, of whitened columns, resolves what the first
+    could not, and gives the shortest of the coefficients that fit equally well.
+    """
+
+    def solve(self, objective: Objective, start: Array | None) -> Result:
+        data, p = objective.data, len(objective.data.scale)
+        ridge = objective.penalty.strength * data.scale * data.scale
+        ridge = data.per_column(ridge * data.total_weight, 0)
+        # y is shifted as X is, and the intercept takes the shift back at the end.
+        level = data.y[spread_rows(len(data.y), data.weight, 3)].astype(ridge.dtype)
+        level = xp.sort(level, axis=0)[1] * data.fit_intercept
+
+        def target(block: Block) -> Array:
+            return (block.y - level).astype(block.X.dtype)
+
+        gram, moment = data.sum(
+            lambda b: (b.gram(b.weight), b.correlate(b.weigh(target(b))))
+        )
+        finite = xp.isfinite(gram.trace() + moment.sum())
+        factor = Factor.of(gram + xp.diag(ridge))
+        theta = factor.solve(moment)
+
+        # Each solve with this factor leaves about this share of the error before it.
+        rate = np.finfo(data.dtype).eps / xp.maximum(factor.least_eigenvalue(), TINY)
+        hopeless = finite & (rate > SLOWEST_REFINEMENT)
+        theta, factor = when(
+            hopeless,
+            lambda _: _by_whitening(data, gram, target, objective.penalty.strength),
+            (theta, factor),
+        )
+        rate = xp.where(hopeless | ~finite, 0, rate)
+        # Start with an error that forces one turn on data so small that it is free.
+        error = xp.maximum(rate, (data.X.size < FEW_NUMBERS) * SLOWEST_REFINEMENT)
+
+        def refine(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            theta, error = state
+            pull = data.widened().sum(
+                lambda b: b.correlate(b.weigh(target(b) - b.scores(theta)))
+            )
+            return theta + factor.solve(pull - ridge * theta), error * rate
+
+        wanted = ACCURACY[data.stored]
+        theta, _ = while_loop(lambda state: state[1] > wanted, refine, (theta, error))
+        theta += level[..., None] * (np.arange(data.width) == p)
+        finite &= xp.isfinite(theta.sum())
+        status = xp.where(finite, Status.CONVERGED, Status.NOT_FINITE)
+        return Result(theta, status, 1)
+
+
+def _by_whitening(
+    data: Design, gram: Array, target: Callable[[Block], Array], strength: Array
+) -> tuple[Array, Factor]:
+    """Solve to the accuracy of QR with one more pass, made only of matrix products.
+
+    A Gram matrix holds half of the digits of X. The columns that it whitens are so
+    much better conditioned that their own Gram matrix holds the other half.
+    """
+    norm = xp.sqrt(gram.diagonal())
+    unit = xp.where(norm > 0, norm, 1)
+    roots, axes = _square_root(gram / unit / unit[:, None], data.dtype)
+    whiten = (axes / roots / unit[:, None]).T
+
+    def sums(block: Block) -> tuple[Array, Array]:
+        white = block._replace(X=block.scores(whiten), fit_intercept=False)
+        return white.gram(block.weight), white.correlate(block.weigh(target(block)))
+
+    white_gram, moment = data.widened().sum(sums)
+    fine_roots, fine_axes = _square_root(white_gram, widest_float())
+    # X = Q @ factor for some orthonormal Q, and rhs = Qᵀy.
+    factor = (fine_axes * fine_roots).T @ (axes * roots).T * unit
+    rhs = (moment @ fine_axes / fine_roots).reshape(-1, data.width).T
+
+    offset = xp.abs(data.shift * data.scale) * xp.sqrt(data.total_weight)
+    noise = rounding_noise(data.stored, norm + data.per_column(offset, 0), norm)
+    ridge = data.per_column(strength * data.scale * data.scale * data.total_weight, 0)
+    metric = data.per_column(tie_metric(strength) * data.scale, 0)
+    theta, normal = shortest_solution(factor * (norm > 0), rhs, noise, ridge, metric)
+    return theta.T.reshape(moment.shape), normal
+
+
+def _square_root(gram: Array, precision: np.dtype) -> tuple[Array, Array]:
+    """Return the roots of the eigenvalues, kept above rounding, and the axes."""
+    values, axes = xp.linalg.eigh(gram)
+    floor = np.finfo(precision).eps * xp.maximum(values[-1], 1)
+    return xp.sqrt(xp.maximum(values, floor)), axes

@@ -1,0 +1,28 @@
+"""What every solver takes and returns."""
+
+from enum import IntEnum
+from typing import NamedTuple, Protocol
+
+from jaxreg.arrays import Array
+from jaxreg.objective import Objective
+
+
+class Status(IntEnum):
+    """Why a solver stopped."""
+
+    CONVERGED = 0
+    MAX_ITER = 1  # it used its budget of iterations
+    STALLED = 2  # no step lowers the objective: it is not smooth, or not precise
+    NO_OPTIMUM = 3  # the classes are separable, and nothing holds coefficients back
+    NOT_FINITE = 4  # the data or the loss gave NaN or infinity
+
+
+class Result(NamedTuple):
+    theta: Array
+    status: Array
+    n_iter: Array
+
+
+class Solver(Protocol):
+    def solve(self, objective: Objective, start: Array | None) -> Result:
+        """Minimise `objective`, from the parameters `start` if they are given."""
