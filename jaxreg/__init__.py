@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jaxreg import losses, penalties, solvers
-from jaxreg.fitting import Solution, fit
+from jaxreg.fitting import fit
 from jaxreg.gradient_check import check_gradient
+from jaxreg.running import Solution
 
 if TYPE_CHECKING:
     from jaxreg.estimators import LinearRegression, LogisticRegression, Ridge

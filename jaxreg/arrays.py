@@ -68,7 +68,7 @@ def add(left: T, right: T) -> T:
 
 def widen(tree: T) -> T:
     """Cast partial sums up, so that adding many of them loses nothing."""
-    return jax.tree.map(lambda a: xp.asarray(a).astype(widest_float()), tree)
+    return jax.tree.map(lambda a: xp.asarray(a, widest_float()), tree)
 
 
 def map_rows(function: Callable[[Any], T], tree: Any) -> T:

@@ -77,7 +77,7 @@ def rounding_noise(stored: np.dtype, raw_norm: Array, centred_norm: Array) -> Ar
     """
     arithmetic = float(np.finfo(centred_norm.dtype).eps) ** (5 / 6)
     noise = 2 * float(np.finfo(stored).eps) * raw_norm + arithmetic * centred_norm
-    return xp.where(noise > 0, noise, 1)
+    return xp.where(centred_norm > 0, noise, 1)
 
 
 def echelon(columns: Array, chosen: Array) -> Array:

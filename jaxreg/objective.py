@@ -47,6 +47,11 @@ class RowLoss:
             )
         return cls(loss, object() if tracing() else traced.lower().as_text())
 
+    @property
+    def elementwise(self) -> bool:
+        """Whether the loss is known to need nothing but simple arithmetic."""
+        return self.function in BUILT_IN
+
     def values(self, z: Array, y: Array) -> Array:
         values = self.function(z, y.astype(z.dtype)).astype(z.dtype)
         return values.reshape(len(z), -1).sum(axis=1)

@@ -1,13 +1,15 @@
 """Some rows of the data, and the products that can be taken with them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jaxreg.arrays import Array, tracing, widen, xp
+
+T = TypeVar("T")
 
 GPU_SLAB_ROWS = 2048
 
@@ -51,7 +53,7 @@ class Block(NamedTuple):
         if not self.fit_intercept:
             return gram
         edge = xp.append(root @ rows, root @ root)
-        return xp.vstack([xp.hstack([gram, edge[:-1, None]]), edge])
+        return xp.block([[gram, edge[:-1, None]], [edge[None]]])
 
     def grams(self, weights: Array) -> Array:
         """Return a Gram matrix for each column of `weights`, of any sign."""
@@ -74,6 +76,9 @@ class Block(NamedTuple):
         full = [np.zeros((self.capacity, *z.shape[1:]), z.dtype) for _ in range(2)]
         full[0][: len(z)], full[1][: len(z)] = z, self.y
         return np.asarray(compiled(*full))[: len(z)]
+
+
+Kernel: TypeAlias = Callable[[Block, Array], T]  # of a block and parameters
 
 
 def _cross(left: Array, right: Array) -> Array:

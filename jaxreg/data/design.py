@@ -22,15 +22,10 @@ def static() -> Any:
 
 
 def stored_float(X: Array) -> np.dtype:
-    """The precision of the user's values: integers count as exact."""
-    narrow = X.dtype.kind not in "biu" and X.dtype.itemsize <= 4
-    return (
-        np.dtype(np.float32)
-        if narrow
-        else widest_float()
-        if tracing()
-        else np.dtype(float)
-    )
+    """The precision of the user's values, and of results. Integers count as exact."""
+    if X.dtype.kind not in "biu" and X.dtype.itemsize <= 4:
+        return np.dtype(np.float32)
+    return widest_float() if tracing() else np.dtype(np.float64)
 
 
 def spread_rows(n_rows: int, weight: Array | None, count: int) -> Array:
@@ -39,7 +34,7 @@ def spread_rows(n_rows: int, weight: Array | None, count: int) -> Array:
     The stride wavers, so that rows in a repeating order do not fool it.
     """
     steps = np.arange(count)
-    share = (steps + (steps + 1) * GOLDEN_RATIO % 1) / count
+    share = (steps + np.modf((steps + 0.5) * GOLDEN_RATIO)[0]) / count
     if weight is None:
         return (share * n_rows).astype(int)
     total = xp.cumsum(weight)
@@ -61,6 +56,7 @@ class Design(ABC):
     shift: Array
     scale: Array
     fit_intercept: bool = static()
+    as_stored: bool = static()  # the shift is 0 and the scale is 1
     stored: np.dtype = static()  # the precision that the user's values have
     dtype: np.dtype = static()  # the precision of arithmetic within a block
 
@@ -76,7 +72,8 @@ class Design(ABC):
         limit = np.finfo(stored).maxexp // 3
         scale = xp.ldexp(wide.type(1), xp.minimum(-xp.frexp(reach)[1], limit))
         total = wide.type(len(X)) if weight is None else weight.sum(dtype=wide)
-        return cls(X, y, weight, total, shift, scale, fit_intercept, stored, stored)
+        frame = shift, scale, fit_intercept, False
+        return cls(X, y, weight, total, *frame, stored, stored)
 
     @property
     def width(self) -> int:
@@ -140,15 +137,11 @@ class Design(ABC):
     def _take(self, rows: Array) -> Array:
         return self.X[rows]
 
-    def _block(self, X: Array, y: Array, weight: Array | None, capacity: int) -> Block:
-        """Standardise raw rows."""
-        exact = np.promote_types(self.stored, self.dtype)
-        X = xp.asarray(X, exact) - self.shift.astype(exact)
-        X *= self.scale.astype(exact)
-        return self._plain_block(X, y, weight, capacity)
-
-    def _plain_block(
-        self, X: Array, y: Array, weight: Array | None, capacity: int
-    ) -> Block:
+    def block(self, X: Array, y: Array, weight: Array | None, capacity: int) -> Block:
+        """Standardise some raw rows."""
+        if not self.as_stored:
+            exact = np.promote_types(self.stored, self.dtype)
+            X = xp.asarray(X, exact) - self.shift.astype(exact)
+            X *= self.scale.astype(exact)
         weight = None if weight is None else xp.asarray(weight, self.dtype)
         return Block(xp.asarray(X, self.dtype), y, weight, self.fit_intercept, capacity)

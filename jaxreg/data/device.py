@@ -1,7 +1,7 @@
 """Dense data inside a compiled program, on any device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, TypeVar
 
@@ -18,12 +18,17 @@ T = TypeVar("T")
 
 CACHED_FLOATS = 2**15  # a block that a CPU core reads twice from its own cache
 PRODUCT_FLOATS = 2**19  # a block that keeps a CPU's matrix product busy
+SUMMED_ROWS = 2**13  # a float32 sum over more rows starts to lose digits
 GPU_FLOATS = 2**24  # a block that hides the cost of launching a GPU kernel
 
 
 def block_rows(floats: int, floats_per_row: int) -> int:
     """The power of two, at least 16, of rows that hold about so many floats."""
     return 1 << max(floats // floats_per_row, 16).bit_length() - 1
+
+
+def product_rows(floats_per_row: int) -> int:
+    return min(block_rows(PRODUCT_FLOATS, floats_per_row), SUMMED_ROWS)
 
 
 def add_up(term: Callable[[Array], T], first: Array, stop: Array) -> T:
@@ -43,7 +48,7 @@ class DeviceDesign(Design):
 
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
         floats = max(floats_per_row, self.width)
-        return self._fold(kernel, block_rows(PRODUCT_FLOATS, floats), floats)
+        return self._fold(kernel, product_rows(floats), floats)
 
     def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
         floats = self.width + theta.size // self.width
@@ -66,12 +71,11 @@ class DeviceDesign(Design):
 
         X, y = pad(self.X, self.X.shape), pad(self.y, self.y.shape)
         weight = pad(1.0 if self.weight is None else self.weight, ())
-        rest = self.total_weight, self.shift, self.scale, self.fit_intercept
-        return type(self)(X, y, weight, *rest, X.dtype, X.dtype)
+        return replace(self, X=X, y=y, weight=weight, stored=X.dtype, dtype=X.dtype)
 
     def _fold(self, kernel: Callable[[Block], T], cpu_rows: int, floats: int) -> T:
         n = len(self.X)
-        if n * max(floats, self.width) <= PRODUCT_FLOATS:
+        if n <= product_rows(max(floats, self.width)):
             return self._in_blocks(kernel, n)
         gpu_rows = n
         if floats:
@@ -86,7 +90,7 @@ class DeviceDesign(Design):
     def _in_blocks(self, kernel: Callable[[Block], T], rows: int) -> T:
         n = len(self.X)
         if rows >= n:
-            return widen(kernel(self._block(self.X, self.y, self.weight, n)))
+            return widen(kernel(self.block(self.X, self.y, self.weight, n)))
 
         def term(i: Array) -> T:
             # The last block steps back to stay whole; rows it repeats weigh nothing.
@@ -94,6 +98,6 @@ class DeviceDesign(Design):
             read = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=rows)
             new = start + jnp.arange(rows) >= i * rows
             weight = new if self.weight is None else new * read(self.weight)
-            return kernel(self._block(read(self.X), read(self.y), weight, rows))
+            return kernel(self.block(read(self.X), read(self.y), weight, rows))
 
         return add_up(term, 0, -(n // -rows))

@@ -93,10 +93,9 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array | None:
     weight = xp.asarray(weight, float)
     weight = weight if weight.ndim else xp.full(n_rows, weight)
     require_rows(weight, n_rows, "sample_weight")
-    if not tracing():
-        require_not_negative(weight, "sample_weight")
-        if not weight.any():
-            raise ValueError("Every sample weight is zero: give some row a weight.")
+    weight = not_negative(weight, "sample_weight")
+    if not (tracing() or weight.any()):
+        raise ValueError("Every sample weight is zero: give some row a weight.")
     return weight
 
 
@@ -109,16 +108,18 @@ def as_strength(strength: Any, n_features: int) -> Array:
             f"{name} must be a number or one per feature ({n_features}), but its "
             f"shape is {strength.shape}."
         )
-    if not tracing():
-        require_not_negative(strength, name)
-    return xp.full(n_features, strength)
+    return xp.full(n_features, not_negative(strength, name))
 
 
-def require_not_negative(values: np.ndarray, name: str) -> None:
+def not_negative(values: Array, name: str) -> Array:
+    """Return finite values that are 0 or more. A trace gets NaN in place of errors."""
+    if tracing():
+        return jnp.where(values < 0, np.nan, values)
     least = values.min()
     if not 0 <= least <= values.max() < np.inf:
         require_finite(values, name)
         raise ValueError(f"{name} must not be negative, but {least:g} was given.")
+    return values
 
 
 def require_finite(values: Array, name: str) -> None:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, tracing
+from jaxreg.arrays import Array, widest_float
+from jaxreg.data.design import stored_float
 
 T = TypeVar("T")
 
@@ -27,34 +28,34 @@ def accelerator_for(X: Array) -> Any:
 
 
 def _has_cpu() -> bool:
-    return "cpu" in (jax.config.values["jax_platforms"] or "cpu")
+    return "cpu" in (jax.config.jax_platforms or "cpu")
 
 
 @contextmanager
-def on_host() -> Iterator[None]:
-    """Run NumPy and its compiled kernels on the CPU, in float64.
+def scope(on_host: bool) -> Iterator[None]:
+    """Allow float64 in this thread, and keep the host's compiled kernels on the CPU.
 
     Overflow is silent here because results are checked, and errors name the cause.
     """
-    device = "cpu" if _has_cpu() else None
+    device = "cpu" if on_host else jax.default_device.value
     with jax.enable_x64(True), jax.default_device(device), np.errstate(all="ignore"):
         yield
 
 
 def float_for(X: Array) -> np.dtype:
-    """The type of results: float32 for narrow floats, else what the caller can hold."""
-    if X.dtype.kind not in "biu":
-        return np.dtype(np.float32 if X.dtype.itemsize <= 4 else np.float64)
-    if isinstance(X, jax.Array) or tracing():
-        return jax.dtypes.canonicalize_dtype(np.float64)
-    return np.dtype(np.float64)
+    """The type of results. For integers in JAX, it is the widest the caller can use."""
+    in_jax = isinstance(X, jax.Array) and X.dtype.kind in "biu"
+    return widest_float() if in_jax else stored_float(X)
 
 
-def send(X: Array, y: Array, device: Any) -> tuple[jax.Array, Array]:
-    """Put X on its accelerator, where y will follow it."""
-    if isinstance(y, jax.Array) and y.devices() != getattr(X, "devices", set)():
-        y = np.asarray(y)
-    return jax.device_put(X, device), y
+def place(X: Array, y: Array, device: Any) -> tuple[Array, Array]:
+    """Put X on `device`, where y will follow it, or view both as NumPy for None."""
+    if device is None:
+        return np.asarray(X), np.asarray(y)
+    if not (isinstance(X, jax.Array)):
+        X = jax.device_put(X, device)
+    apart = isinstance(y, jax.Array) and y.devices() != X.devices()
+    return X, np.asarray(y) if apart else y
 
 
 def beside(X: Array, results: T) -> T:

@@ -1,14 +1,12 @@
 """`X @ coef + intercept` for prediction, wherever X lies."""
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.arrays import Array, tracing
 from jaxreg.data import inputs, placement
-from jaxreg.data.threads import share_out
+from jaxreg.data.threads import chunks, share_out
 
 BLOCK_FLOATS = 2**19
 
@@ -39,13 +37,13 @@ def _on_host(X: np.ndarray, coef: np.ndarray, intercept: Array) -> np.ndarray:
     scores = np.empty((len(X), *coef.shape[1:]), dtype)
     rows = max(BLOCK_FLOATS // X.shape[1], 1)
 
-    def fill(starts: Sequence[int]) -> None:
-        for part in (slice(start, start + rows) for start in starts):
+    def fill(share: range) -> None:
+        for part in chunks(share, rows):
             np.matmul(X[part].astype(dtype, copy=False), coef, out=scores[part])
             scores[part] += intercept
 
     with np.errstate(all="ignore"):
-        share_out(fill, range(0, len(X), rows))
+        share_out(fill, range(len(X)), rows)
     return scores
 
 

@@ -2,17 +2,17 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import TypeVar
 
 import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-S = TypeVar("S")
 T = TypeVar("T")
 
 
@@ -35,7 +35,7 @@ class _Cores:
         with self.lock:
             if self.users == 0:
                 counts = [library["num_threads"] for library in self.blas.info()]
-                self.workers = min(counts, default=1)
+                self.workers = min(counts, default=os.cpu_count() or 1)
                 self.limit = self.blas.limit(limits=1)
             self.users += 1
         try:
@@ -57,24 +57,31 @@ def claim_cores() -> AbstractContextManager[int]:
     return _cores(os.getpid()).claim()
 
 
-def share_out(work: Callable[[Sequence[S]], T], tasks: Sequence[S]) -> list[T]:
-    """Give each worker one run of `tasks`, and return their results in order."""
-    if len(tasks) == 1:
-        return [work(tasks)]
+def share_out(work: Callable[[range], T], rows: range, least: int) -> list[T]:
+    """Give each worker an equal run of `rows`, and return the results in order.
+
+    Fewer workers are used if their shares would be under `least` rows.
+    """
+    if len(rows) < 2 * least:
+        return [work(rows)]
     # These settings belong to a thread, so each worker needs the caller's.
     x64, device, errors = jax.enable_x64.value, jax.default_device.value, np.geterr()
 
-    def run(share: Sequence[S]) -> T:
+    def run(share: range) -> T:
         with jax.enable_x64(x64), jax.default_device(device), np.errstate(**errors):
             return work(share)
 
     with claim_cores() as workers:
-        count = min(workers, len(tasks))
-        cuts = [len(tasks) * i // count for i in range(count + 1)]
-        first, *rest = (tasks[cuts[i] : cuts[i + 1]] for i in range(count))
+        count = min(workers, len(rows) // least)
+        cuts = [len(rows) * i // count for i in range(count + 1)]
+        first, *rest = (rows[start:stop] for start, stop in pairwise(cuts))
         others = [_cores(os.getpid()).pool.submit(run, share) for share in rest]
         try:
             mine = work(first)
         finally:
             wait(others)
         return [mine, *(other.result() for other in others)]
+
+
+def chunks(rows: range, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, rows.stop)) for start in rows[::size])

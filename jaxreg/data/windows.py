@@ -7,26 +7,30 @@ rows at both ends, or any other memory order) is copied, one window at a time.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from functools import partial, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxreg.arrays import Array, add
-from jaxreg.data.block import Block
+from jaxreg.data.block import Kernel
 from jaxreg.data.design import Design
 from jaxreg.data.device import CACHED_FLOATS, DeviceDesign, add_up, block_rows
-from jaxreg.data.threads import share_out
+from jaxreg.data.threads import chunks, share_out
 
 T = TypeVar("T")
 
 ALIGNMENT = 64
-VIEW_BYTES = 2**23  # large enough that calling JAX costs little beside the work
+VIEW_BYTES = 2**24  # large enough that calling JAX costs little beside the work
 COPY_BYTES = 2**21  # small enough that a copy is still in cache when it is read
+MOST_ROWS = 2**16
+SPLITS_LOOPS = jax.__version_info__ < (0, 12)  # later, XLA joins a small loop itself
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -42,53 +46,45 @@ class Windows:
         n, p = X.shape
         self.y, self.weight = design.y, design.weight
         self.frame = DeviceDesign(
-            None, None, None, None, design.shift, design.scale,
-            design.fit_intercept, design.stored, design.dtype,
-        )  # fmt: skip
+            **{each.name: getattr(design, each.name) for each in fields(design)}
+            | dict.fromkeys(("X", "y", "weight", "total_weight"))
+        )
         self.by_column = abs(X.strides[0]) < abs(X.strides[1]) and p > 1
         viewable = X.flags.c_contiguous and X.flags.aligned
         self.block_rows = block_rows(CACHED_FLOATS, p + self.y[0].size)
-        rows = (VIEW_BYTES if viewable else COPY_BYTES) // X[0].nbytes
-        self.rows = max(min(rows, 2**16) // self.block_rows, 1) * self.block_rows
+        rows = min((VIEW_BYTES if viewable else COPY_BYTES) // X[0].nbytes, MOST_ROWS)
+        self.rows = max(rows // self.block_rows, 1) * self.block_rows
         self.slack = ALIGNMENT // X.itemsize
         margin = -(self.slack // -p)
-        self.inner = range(margin, n - margin) if viewable else range(0)
-        if len(self.inner) < self.rows:
-            self.inner = range(0)
-        # Even shares for two workers, unless the data is too small to share.
-        count = max(-(n // -self.rows), 1 + (X.size > 4 * CACHED_FLOATS))
-        count += count % 2 * (count > 1)
-        span = self.inner or range(n)
-        cuts = [span.start + len(span) * i // count for i in range(count + 1)]
-        self.tasks = [slice(*cuts[i : i + 2]) for i in range(count)]
-        self.ends = np.r_[: span.start, span.stop : n]
+        self.viewed = viewable and n - 2 * margin >= self.rows
+        self.span = range(margin, n - margin) if self.viewed else range(n)
 
-    def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
-        run = partial(
-            _sweep, kernel, self.block_rows, self.by_column, self.frame, theta
-        )
+    def sweep(self, kernel: Kernel[T], theta: Array) -> T:
+        simple = theta.ndim == 1 and getattr(kernel, "elementwise", False)
+        sweep = _sweep_as_one_kernel if simple and SPLITS_LOOPS else _sweep_compiled
+        run = partial(sweep, kernel, self.block_rows, self.by_column, self.frame, theta)
 
-        def total(tasks: Sequence[slice]) -> T:
-            windows = self._windows(tasks)
+        def total(share: range) -> T:
             # Reading a result waits for it, which frees the window for reuse.
+            windows = self._windows(share)
             return reduce(add, (jax.tree.map(np.asarray, run(*w)) for w in windows))
 
-        return reduce(add, share_out(total, self.tasks))
+        return reduce(add, share_out(total, self.span, 4 * self.block_rows))
 
-    def _windows(self, tasks: Sequence[slice]) -> Iterator[tuple]:
+    def _windows(self, share: range) -> Iterator[tuple]:
+        parts: Iterable = chunks(share, self.rows)
+        if self.viewed:
+            yield from map(self._view, parts)
+            ends = np.r_[: self.span.start, self.span.stop : len(self.X)]
+            parts = [ends] if share.start == self.span.start else []
         size = self.rows * self.X.shape[1] + self.slack
-        if self.inner:
-            yield from map(self._view, tasks)
-            copies = [self.ends] if tasks[0] == self.tasks[0] else []
-        else:
-            copies = list(tasks)
-        if copies:
+        if parts:
             scratch = aligned_empty((size,), self.X.dtype)
-            yield from (self._copy(rows, scratch) for rows in copies)
+            yield from (self._copy(rows, scratch) for rows in parts)
 
     def _view(self, task: slice) -> tuple:
         p, flat = self.X.shape[1], self.X.reshape(-1)
-        first = min(task.start, self.inner.stop - self.rows)
+        first = min(task.start, self.span.stop - self.rows)
         offset = flat[first * p :].ctypes.data % ALIGNMENT // flat.itemsize
         window = flat[first * p - offset :][: self.rows * p + self.slack]
         part = slice(first, first + self.rows)
@@ -113,9 +109,8 @@ class Windows:
         return scratch, pad(self.y), weight, np.array([0, 0, count], np.int32)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
 def _sweep(
-    kernel: Callable[[Block, Array], T],
+    kernel: Kernel[T],
     rows: int,
     by_column: bool,
     frame: Design,
@@ -138,6 +133,19 @@ def _sweep(
         index = i * rows + jnp.arange(rows, dtype=i.dtype)
         wanted = (first <= index) & (index < stop)
         share = wanted if weight is None else jnp.where(wanted, read(weight), 0)
-        return kernel(frame._block(X.reshape(rows, p), read(y), share, rows), theta)
+        return kernel(frame.block(X.reshape(rows, p), read(y), share, rows), theta)
 
     return add_up(term, first // rows, -(stop // -rows))
+
+
+_sweep_compiled = jax.jit(_sweep, static_argnums=(0, 1, 2))
+
+
+@jax.jit(
+    static_argnums=(0, 1, 2),
+    compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""},
+)
+def _sweep_as_one_kernel(*arguments: Any) -> Any:
+    """The same, a fifth faster. Such a kernel cannot call libraries, YNNPACK included."""
+    total = _sweep_compiled(*arguments)
+    return set_xla_metadata(total, xla_cpu_small_call="true", inlineable="false")

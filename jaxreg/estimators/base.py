@@ -14,7 +14,7 @@ from jaxreg import penalties
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.scoring import linear_scores
-from jaxreg.fitting import Solution
+from jaxreg.running import Solution
 from jaxreg.solvers import Status
 
 WARNINGS = {

@@ -32,6 +32,8 @@ def _as_labels(y: Any) -> np.ndarray:
     if np.ma.is_masked(y) or (hasattr(y, "isna") and np.any(y.isna().to_numpy())):
         raise ValueError("y contains NaN (a missing label). Drop those rows.")
     labels = np.asarray(y)
+    if isinstance(y, list | tuple) and labels.dtype.kind == "U":
+        _classes(np.array(list({*np.array(y, object).flat}), object))  # NaN is no text
     return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
 
 
@@ -86,8 +88,7 @@ def _class_factors(class_weight: Any, classes: np.ndarray, totals: Array) -> Arr
             f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}."
         )
     factors = compute_class_weight(class_weight, classes=classes, y=classes)
-    inputs.require_not_negative(factors, "class_weight")
-    return factors
+    return inputs.not_negative(factors, "class_weight")
 
 
 def decode(classes: np.ndarray, index: Array) -> Array:

@@ -38,7 +38,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
                 f"alpha must be a number or one per target, but it has {alphas.size} "
                 f"values and the shape of y is {y.shape}."
             )
-        inputs.require_not_negative(alphas, "alpha")
+        inputs.not_negative(alphas, "alpha")
 
         dtype = stored_float(X)
         coef = np.empty((*y.shape[1:], X.shape[1]), dtype)

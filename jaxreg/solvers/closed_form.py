@@ -70,7 +70,7 @@ class ClosedForm:
         theta += level[..., None] * (np.arange(data.width) == p)
         finite &= xp.isfinite(theta.sum())
         status = xp.where(finite, Status.CONVERGED, Status.NOT_FINITE)
-        return Result(theta, status, 1)
+        return Result.of(theta, status, 1)
 
 
 def _by_whitening(
@@ -101,7 +101,7 @@ def _by_whitening(
     ridge = data.per_column(strength * data.scale * data.scale * data.total_weight, 0)
     metric = data.per_column(tie_metric(strength) * data.scale, 0)
     theta, normal = shortest_solution(factor * (norm > 0), rhs, noise, ridge, metric)
-    return theta.T.reshape(moment.shape), normal
+    return theta.T.reshape(moment.shape) * (norm > 0), normal
 
 
 def _square_root(gram: Array, precision: np.dtype) -> tuple[Array, Array]:

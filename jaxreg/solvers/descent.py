@@ -130,4 +130,4 @@ def finish(objective: Objective, state: State) -> Result:
 
     status = when(converged & objective.may_run_away, check, status)
     theta = xp.where(converged, theta + state.direction, theta)
-    return Result(theta, status, xp.maximum(state.n_iter, 0) + converged)
+    return Result.of(theta, status, xp.maximum(state.n_iter, 0) + converged)

@@ -92,7 +92,7 @@ class LBFGS(descent.Budget):
             return state.running & (state.n_iter < stop) & plausible
 
         state = state._replace(decrement=xp.zeros_like(state.decrement))
-        if objective.data.can_widen and last:
+        if objective.data.can_widen:
             # Gradients are too coarse for such a valley; `fit` resumes in float64.
             coarse = least < np.finfo(objective.data.dtype).eps
             state = state._replace(status=_where(coarse, Status.STALLED, state.status))
@@ -140,11 +140,17 @@ def _is_informative(sample: Objective, objective: Objective) -> bool:
 
 
 def _warm_up(stage: Stage, theta: Array) -> Array:
-    """Fit the sample, to well within the error that sampling makes anyway."""
-    sample = stage.rows
-    tol = 0.1 * (theta.size / len(sample.data.y)) ** 0.5
+    """Fit the sample, to within the error that sampling makes anyway."""
+    sample, rows = stage.rows, len(stage.rows.data.y)
+    # Far from the optimum, a rough Hessian serves as well as a good one.
+    rough = sample.on(
+        sample.data.sample(SAMPLE_ROWS_PER_COLUMN * 4 * sample.data.width)
+    )
+    tol = 0.1 * (theta.size / rows) ** 0.5
     state = descent.move(sample, descent.init(theta))
-    run = partial(LBFGS(tol, WARM_UP_STEPS)._run, sample, stage, False)
+    run = partial(
+        LBFGS(tol, WARM_UP_STEPS)._run, sample, stage._replace(rows=rough), False
+    )
     return when(state.running, run, state).point.theta
 
 

@@ -1,9 +1,11 @@
 """What every solver takes and returns."""
 
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
-from jaxreg.arrays import Array
+import numpy as np
+
+from jaxreg.arrays import Array, xp
 from jaxreg.objective import Objective
 
 
@@ -21,6 +23,12 @@ class Result(NamedTuple):
     theta: Array
     status: Array
     n_iter: Array
+
+    @classmethod
+    def of(cls, theta: Array, status: Array, n_iter: Array) -> Self:
+        """Parameters fitted to values that are not finite become NaN."""
+        theta = xp.where(status == Status.NOT_FINITE.value, np.nan, theta)
+        return cls(theta, xp.asarray(status, np.int32), xp.asarray(n_iter, np.int32))
 
 
 class Solver(Protocol):

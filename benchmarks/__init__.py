@@ -1,0 +1,1 @@
+"""Races between jaxreg and its peers. Run `python -m benchmarks --help`."""
