@@ -91,7 +91,9 @@ def race(
                 for solver, model in ways(workload.model, X.shape, classes).items()
                 if hasattr(model, workload.method)
             ]
-            if tried:  # trying each solver is also the warm-up
+            for _, _, call in tried:
+                call()
+            if tried:
                 entrants[name] = min(tried, key=lambda entrant: turn(entrant[2]))
         rounds = [[turn(each[2]) for each in entrants.values()] for _ in range(repeats)]
 

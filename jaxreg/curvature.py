@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, map_rows, xp
+from jaxreg.arrays import Array, map_rows, tracing, xp
 from jaxreg.data.block import Block
 from jaxreg.linalg import TINY, Factor
 from jaxreg.objective import Objective
@@ -108,7 +108,8 @@ class Exact(NamedTuple):
                 return block.gram(rows[:, 0, 0]), rows.sum(axis=0)
             return block.grams(rows[:, left, right]), rows.sum(axis=0)
 
-        hessian, among = _means(objective, sums, len(left) * width * (k > 1))
+        floats = len(left) * (width if tracing() else 8)
+        hessian, among = _means(objective, sums, floats * (k > 1))
         if k > 1:
             pair = np.zeros((k, k), int)
             pair[left, right] = pair[right, left] = range(len(left))

@@ -44,9 +44,11 @@ def softmax(z: Array, y: Array) -> jax.Array:
     >>> round(float(softmax(jnp.zeros(4), jnp.eye(4)[0])), 4)
     1.3863
     """
+    z, y = jnp.moveaxis(z, -1, 0), jnp.moveaxis(y, -1, 0)  # a CPU vectorises over rows
+    index = jnp.indices(z.shape, z.dtype)[0]
+    top = index == jnp.where(z == z.max(axis=0), index, jnp.inf).min(axis=0)
     # Measuring from the top score keeps its 1 out of the sum, where it would
     # round away the loss and the slope of a confident row.
-    top = jnp.arange(z.shape[-1]) == jnp.argmax(z, axis=-1, keepdims=True)
-    below = z - jnp.sum(jnp.where(top, z, 0), axis=-1, keepdims=True)
-    rest = jnp.sum(jnp.where(top, 0, jnp.exp(below)), axis=-1)
-    return jnp.log1p(rest) - jnp.sum(jnp.where(top, 0, y * below), axis=-1)
+    below = z - jnp.where(top, z, 0).sum(axis=0)
+    rest = jnp.where(top, 0, jnp.exp(below)).sum(axis=0)
+    return jnp.log1p(rest) - jnp.where(top, 0, y * below).sum(axis=0)

@@ -58,6 +58,8 @@ class Block(NamedTuple):
     def grams(self, weights: Array) -> Array:
         """Return a Gram matrix for each column of `weights`, of any sign."""
         rows = self.columns()
+        if not tracing():  # one at a time stays in cache
+            return np.stack([(rows.T * each) @ rows for each in weights.T.copy()])
         scaled = (weights[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
         return _cross(scaled, rows).reshape(-1, rows.shape[1], rows.shape[1])
 

@@ -45,10 +45,11 @@ class LinearModel(BaseEstimator):
 
     def _keep(self, X: Any, matrix: Array, **fitted: Any) -> Self:
         """Store a fit. It comes last, so a failed call leaves the model as it was."""
-        validate_data(
-            self, X if hasattr(X, "columns") else matrix, skip_check_array=True
-        )
-        vars(self).update(fitted)
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True)
+        else:  # that call would add a tenth to the time of a small fit
+            vars(self).pop("feature_names_in_", None)
+        vars(self).update(fitted, n_features_in_=matrix.shape[1])
         return self
 
 

@@ -16,7 +16,7 @@ from jaxreg.solvers.descent import State
 from jaxreg.solvers.result import Result, Status
 
 MEMORY = 20
-SAMPLE_SHARE = 12  # a sample has one row in so many,
+SAMPLE_SHARE = 20  # a sample has one row in so many,
 SAMPLE_ROWS_PER_COLUMN = 12  # and no fewer than this for each column
 WARM_UP_STEPS = 8
 SAMPLE_DAMPING = 1e-3  # well below a sample's own error
