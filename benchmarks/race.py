@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 import jaxreg
-from benchmarks.workloads import LOGISTIC, Workload
+from benchmarks.workloads import LOGISTIC, Workload, objective
 
 SHORTEST_TURN = 0.2  # seconds; quicker calls are repeated to fill it
 REST = 0.15  # seconds for the last rival's threads to stop spinning
@@ -97,9 +97,9 @@ def race(
                 entrants[name] = min(tried, key=lambda entrant: turn(entrant[2]))
         rounds = [[turn(each[2]) for each in entrants.values()] for _ in range(repeats)]
 
-    laps, best = {}, workload.objective(X, y, ours.coef_, ours.intercept_)
+    laps, best = {}, objective(workload.model, X, y, ours.coef_, ours.intercept_)
     for name, seconds in zip(entrants, np.median(rounds, axis=0), strict=True):
         solver, model, _ = entrants[name]
-        objective = workload.objective(X, y, model.coef_, model.intercept_)
-        laps[name] = Lap(solver, seconds, objective / best - 1)
+        value = objective(workload.model, X, y, model.coef_, model.intercept_)
+        laps[name] = Lap(solver, seconds, value / best - 1)
     return Outcome(workload, dtype, first_call, laps)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 Table = tuple[np.ndarray, np.ndarray]
+OLS, RIDGE, LOGISTIC = "LinearRegression", "Ridge", "LogisticRegression"
 
 
 def synthetic(n: int, p: int, classes: int = 0, size: float = 1.0) -> Table:
@@ -35,9 +36,11 @@ def table(source: str, target: str, columns: list[str], size: float = 1.0) -> Ta
     return np.ascontiguousarray(X), rows["target"].to_numpy()
 
 
-FLIGHTS = "month day dep_delay sched_dep_time air_time distance carrier origin".split()
-flights = partial(table, "nycflights13/flights", columns=FLIGHTS)
-MILITARY = "grade branch race hisp rank".split()
+FLIGHTS = ["month", "day", "dep_delay", "sched_dep_time", "air_time", "distance"]
+flights = partial(
+    table, "nycflights13/flights", columns=[*FLIGHTS, "carrier", "origin"]
+)
+MILITARY = ["grade", "branch", "race", "hisp", "rank"]
 military = partial(table, "openintro/military", columns=MILITARY)
 
 
@@ -53,20 +56,20 @@ class Workload:
     def is_real(self) -> bool:
         return self.load.func is table
 
-    def objective(self, X: np.ndarray, y: np.ndarray, coef, intercept) -> float:
-        """The objective per row, in float64 and outside any library."""
-        coef = np.atleast_2d(np.asarray(coef, float))
-        parts = np.array_split(X, 1 + X.size // 2**22)
-        z = np.concatenate([part @ coef.T for part in parts]) + intercept
-        penalty = (self.model != "LinearRegression") * np.sum(coef**2) / 2
-        if self.model != "LogisticRegression":
-            return (np.sum((z[:, 0] - y) ** 2) / 2 + penalty) / len(y)
-        z = np.c_[0 * z, z] if len(coef) == 1 else z
-        loss = logsumexp(z, axis=1) - z[np.arange(len(y)), y.astype(int)]
-        return (loss.sum() + penalty) / len(y)
+
+def objective(model: str, X: np.ndarray, y: np.ndarray, coef, intercept) -> float:
+    """The objective per row, in float64 and outside any library."""
+    coef = np.atleast_2d(np.asarray(coef, float))
+    parts = np.array_split(X, 1 + X.size // 2**22)
+    z = np.concatenate([part @ coef.T for part in parts]) + intercept
+    penalty = (model != OLS) * np.sum(coef**2) / 2
+    if model != LOGISTIC:
+        return (np.sum((z[:, 0] - y) ** 2) / 2 + penalty) / len(y)
+    z = np.c_[0 * z, z] if len(coef) == 1 else z
+    loss = logsumexp(z, axis=1) - z[np.arange(len(y)), y.astype(int)]
+    return (loss.sum() + penalty) / len(y)
 
 
-OLS, RIDGE, LOGISTIC = "LinearRegression", "Ridge", "LogisticRegression"
 TALL, TALL_CLASSES = partial(synthetic, 10**6, 100), partial(synthetic, 10**6, 100, 2)
 WORKLOADS = [
     Workload("least squares 1M × 100", OLS, TALL, 15),

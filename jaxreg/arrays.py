@@ -76,5 +76,6 @@ def map_rows(function: Callable[[Any], T], tree: Any) -> T:
     if tracing():
         return jax.vmap(function)(tree)
     leaves, structure = jax.tree.flatten(tree)
-    results = [function(structure.unflatten(row)) for row in zip(*leaves, strict=True)]
+    slices = (jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True))
+    results = map(function, slices)
     return jax.tree.map(lambda *rows: np.stack(rows), *results)

@@ -8,10 +8,12 @@ import numpy as np
 from jaxreg import losses, penalties
 from jaxreg.arrays import Array, tracing
 from jaxreg.data import inputs, placement
-from jaxreg.running import SMALL_FLOATS, Problem, Solution, run
+from jaxreg.running import Problem, Solution, run
 from jaxreg.solvers import LBFGS, ClosedForm, Newton, Solver, Status
 
-NEWTON_PRODUCTS = 2e7  # the largest Hessian, as rows x parameters², worth each step
+# Newton's method wins while a step takes fewer products than this. A row's loss and
+# its derivatives cost as much as so many of them.
+NEWTON_PRODUCTS, PRODUCTS_PER_LOSS = 1.6e7, 600
 
 
 def fit(
@@ -102,9 +104,8 @@ def choose_solver(
     if loss is losses.squared:
         return ClosedForm()
     n, k = x_shape[0], math.prod(y_shape[1:])
-    products = n * (k * (min(x_shape) + 1)) ** 2
-    cheap = products <= NEWTON_PRODUCTS and n * min(x_shape) <= SMALL_FLOATS
-    return Newton() if cheap else LBFGS()
+    products = n * ((k * (min(x_shape) + 1)) ** 2 + k * PRODUCTS_PER_LOSS)
+    return Newton() if products <= NEWTON_PRODUCTS else LBFGS()
 
 
 def _checked(solver: Solver, loss: losses.Loss) -> Solver:

@@ -26,15 +26,17 @@ class Block(NamedTuple):
     weight: Array | None
     fit_intercept: bool
     capacity: int  # the rows of a full block
+    by_column: bool = False  # X lies in Fortran order, which XLA must be shown
 
     def scores(self, theta: Array) -> Array:
         theta, p = theta.astype(self.X.dtype), self.X.shape[1]
-        scores = self.X @ theta[..., :p].T
+        coef = theta[..., :p]
+        scores = (coef @ self.X.T).T if self.by_column else self.X @ coef.T
         return scores + theta[..., p] if self.fit_intercept else scores
 
     def correlate(self, values: Array) -> Array:
         """Return valuesᵀ X: the transpose of `scores`."""
-        product = values.T @ self.X
+        product = (self.X.T @ values).T if self.by_column else values.T @ self.X
         if not self.fit_intercept:
             return product
         return xp.concatenate([product, values.sum(axis=0)[..., None]], axis=-1)

@@ -61,9 +61,12 @@ class HostDesign(Design):
 
         def gather(share: range) -> None:
             for part in chunks(share, 512):
-                out[part] = self.X[rows[part]]
+                if self.X.flags.f_contiguous:  # read along columns, as memory runs
+                    out[part] = self.X.T.take(rows[part], axis=1).T
+                else:
+                    out[part] = self.X[rows[part]]
 
-        share_out(gather, range(len(rows)), 512)
+        share_out(gather, range(len(rows)), 2048)
         return out
 
 

@@ -28,7 +28,7 @@ def accelerator_for(X: Array) -> Any:
 
 
 def _has_cpu() -> bool:
-    return "cpu" in (jax.config.jax_platforms or "cpu")
+    return "cpu" in (jax.config.jax_platforms or "cpu")  # type: ignore[attr-defined]
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def place(X: Array, y: Array, device: Any) -> tuple[Array, Array]:
     """Put X on `device`, where y will follow it, or view both as NumPy for None."""
     if device is None:
         return np.asarray(X), np.asarray(y)
-    if not (isinstance(X, jax.Array)):
+    if not isinstance(X, jax.Array):
         X = jax.device_put(X, device)
     apart = isinstance(y, jax.Array) and y.devices() != X.devices()
     return X, np.asarray(y) if apart else y

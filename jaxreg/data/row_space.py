@@ -6,11 +6,12 @@ solver can work on n columns, and no p x p matrix is ever formed.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from jaxreg.arrays import Array, when, widen, widest_float, xp
+from jaxreg.arrays import Array, add, when, widen, widest_float, xp
 from jaxreg.data.design import stored_float
 from jaxreg.linalg import Factor, rounding_noise, solve_triangular, tie_metric
 
@@ -54,7 +55,8 @@ def fit_in_row_space(
         return coef, intercept - origin @ coef, report
 
     def factor(dtype: np.dtype) -> tuple[Factor, Array, Array, Array]:
-        gram = sum(widen(b @ b.T) for b in (columns(part, dtype) for part in parts))
+        blocks = (columns(part, dtype) for part in parts)
+        gram = reduce(add, (widen(block @ block.T) for block in blocks))
         rows, empty = Factor.of(gram), gram.diagonal() == 0
         # Rows that only look empty have underflowed.
         trusted = (rows.least_eigenvalue() > TRUSTED[dtype]) & (rows.root.max() > 1e-6)

@@ -7,7 +7,7 @@ rows at both ends, or any other memory order) is copied, one window at a time.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 ALIGNMENT = 64
 VIEW_BYTES = 2**24  # large enough that calling JAX costs little beside the work
-COPY_BYTES = 2**21  # small enough that a copy is still in cache when it is read
+COPY_BYTES = 2**22  # small enough that a copy is still in cache when it is read
 MOST_ROWS = 2**16
 SPLITS_LOOPS = jax.__version_info__ < (0, 12)  # later, XLA joins a small loop itself
 
@@ -45,10 +45,10 @@ class Windows:
         X = self.X = design.X
         n, p = X.shape
         self.y, self.weight = design.y, design.weight
-        self.frame = DeviceDesign(
-            **{each.name: getattr(design, each.name) for each in fields(design)}
-            | dict.fromkeys(("X", "y", "weight", "total_weight"))
-        )
+        # The design without its rows, as a pytree that standardises any block.
+        frame = {each.name: getattr(design, each.name) for each in fields(design)}
+        frame.update(X=None, y=None, weight=None, total_weight=None)
+        self.frame = DeviceDesign(**frame)
         self.by_column = abs(X.strides[0]) < abs(X.strides[1]) and p > 1
         viewable = X.flags.c_contiguous and X.flags.aligned
         self.block_rows = block_rows(CACHED_FLOATS, p + self.y[0].size)
@@ -58,6 +58,11 @@ class Windows:
         margin = -(self.slack // -p)
         self.viewed = viewable and n - 2 * margin >= self.rows
         self.span = range(margin, n - margin) if self.viewed else range(n)
+        # A window that is copied once for all passes: X's two ends, or all of it.
+        if self.viewed:
+            self._rest = self._copy(np.r_[:margin, n - margin : n], self._scratch())
+        elif n <= self.rows:
+            self._rest = self._copy(slice(n), self._scratch())
 
     def sweep(self, kernel: Kernel[T], theta: Array) -> T:
         simple = theta.ndim == 1 and getattr(kernel, "elementwise", False)
@@ -69,18 +74,21 @@ class Windows:
             windows = self._windows(share)
             return reduce(add, (jax.tree.map(np.asarray, run(*w)) for w in windows))
 
-        return reduce(add, share_out(total, self.span, 4 * self.block_rows))
+        return reduce(add, share_out(total, self.span, 8 * self.block_rows))
 
     def _windows(self, share: range) -> Iterator[tuple]:
-        parts: Iterable = chunks(share, self.rows)
-        if self.viewed:
-            yield from map(self._view, parts)
-            ends = np.r_[: self.span.start, self.span.stop : len(self.X)]
-            parts = [ends] if share.start == self.span.start else []
-        size = self.rows * self.X.shape[1] + self.slack
-        if parts:
-            scratch = aligned_empty((size,), self.X.dtype)
-            yield from (self._copy(rows, scratch) for rows in parts)
+        if len(self.X) <= self.rows:
+            yield *self._rest[:3], np.array([0, share.start, share.stop], np.int32)
+        elif self.viewed:
+            yield from map(self._view, chunks(share, self.rows))
+            if share.start == self.span.start:
+                yield self._rest
+        else:
+            scratch = self._scratch()
+            yield from (self._copy(rows, scratch) for rows in chunks(share, self.rows))
+
+    def _scratch(self) -> np.ndarray:
+        return aligned_empty((self.rows * self.X.shape[1] + self.slack,), self.X.dtype)
 
     def _view(self, task: slice) -> tuple:
         p, flat = self.X.shape[1], self.X.reshape(-1)
@@ -133,7 +141,8 @@ def _sweep(
         index = i * rows + jnp.arange(rows, dtype=i.dtype)
         wanted = (first <= index) & (index < stop)
         share = wanted if weight is None else jnp.where(wanted, read(weight), 0)
-        return kernel(frame.block(X.reshape(rows, p), read(y), share, rows), theta)
+        block = frame.block(X.reshape(rows, p), read(y), share, rows)
+        return kernel(block._replace(by_column=by_column), theta)
 
     return add_up(term, first // rows, -(stop // -rows))
 
@@ -146,6 +155,6 @@ _sweep_compiled = jax.jit(_sweep, static_argnums=(0, 1, 2))
     compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""},
 )
 def _sweep_as_one_kernel(*arguments: Any) -> Any:
-    """The same, a fifth faster. Such a kernel cannot call libraries, YNNPACK included."""
+    """The same, a fifth faster. Such a kernel can call no library, not even YNNPACK."""
     total = _sweep_compiled(*arguments)
     return set_xla_metadata(total, xla_cpu_small_call="true", inlineable="false")

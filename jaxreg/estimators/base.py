@@ -48,8 +48,8 @@ class LinearModel(BaseEstimator):
         if hasattr(X, "columns"):
             validate_data(self, X, skip_check_array=True)
         else:  # that call would add a tenth to the time of a small fit
-            vars(self).pop("feature_names_in_", None)
-        vars(self).update(fitted, n_features_in_=matrix.shape[1])
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted, n_features_in_=matrix.shape[1])
         return self
 
 

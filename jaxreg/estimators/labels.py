@@ -68,14 +68,14 @@ def row_weights(
     if class_weight is None and weight is None:
         return None
     weight = np.ones(members.shape[1]) if weight is None else weight
-    totals = np.array([weight @ rows for rows in members])
+    totals = np.einsum("kn,n->k", members, weight)
     factors = _class_factors(class_weight, classes, totals)
     if np.count_nonzero(totals * factors) < 2:
         raise ValueError(
             "Fewer than two classes have any weight; a classifier needs two. Check "
             "sample_weight and class_weight."
         )
-    return weight if class_weight is None else weight * factors[members.argmax(axis=0)]
+    return weight * np.einsum("kn,k->n", members, factors)
 
 
 def _class_factors(class_weight: Any, classes: np.ndarray, totals: Array) -> Array:

@@ -88,7 +88,9 @@ class LBFGS(descent.Budget):
         def going(pair: tuple[State, _History]) -> Array:
             state = pair[0]
             # A model that promises the impossible has missed some rare column.
-            plausible = last or state.decrement < 100 * state.point.magnitude
+            plausible = (
+                stage.rows is objective or state.decrement < 100 * state.point.magnitude
+            )
             return state.running & (state.n_iter < stop) & plausible
 
         state = state._replace(decrement=xp.zeros_like(state.decrement))
