@@ -14,7 +14,7 @@ parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument(
     "--write",
     choices=["cpu-oldest", "cpu-newest", "gpu"],
-    help="put the table and chart in this section of docs/performance.md",
+    help="update these rows in this section of docs/performance.md",
 )
 
 
@@ -29,7 +29,8 @@ def main(options: argparse.Namespace) -> None:
     from benchmarks.workloads import WORKLOADS
 
     rivals = peers.installed(options.device)
-    rivals = {name: rivals[name] for name in options.peers or rivals}
+    usual = ["PyTorch"] if options.device == "gpu" else rivals
+    rivals = {name: rivals[name] for name in options.peers or usual if name in rivals}
     chosen = [
         (workload, dtype)
         for workload in WORKLOADS
@@ -41,14 +42,17 @@ def main(options: argparse.Namespace) -> None:
         race(workload, dtype, options.size, options.device, rivals, options.repeats)
         for workload, dtype in tqdm(chosen, unit="row")
     ]
-    names = list(rivals)
-    parts = [report.setting(options.device, names), report.table(outcomes, names)]
-    if options.device == "gpu":
-        rows = [roofline.measure(dtype, options.size) for dtype in options.dtypes]
-        parts.append(report.markdown(sum(rows, [])))
-    print(text := "\n\n".join(parts))
+    setting = report.setting(options.device, list(rivals))
+    print(setting, report.table(outcomes), sep="\n\n")
     if options.write:
-        report.write(options.write, text, outcomes, names)
+        order = [workload.name for workload in WORKLOADS]
+        outcomes = report.record(options.write, outcomes, order)
+        report.publish(options.write, setting, outcomes)
+    if options.device == "gpu" and options.rows == [""]:
+        rows = [roofline.measure(dtype, options.size) for dtype in options.dtypes]
+        print(text := report.markdown(sum(rows, [])))
+        if options.write:
+            report.write("roofline", text)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from inspect import signature
+
+from scipy.optimize import fmin_l_bfgs_b
 
 from benchmarks.workloads import LOGISTIC, OLS, RIDGE
 
@@ -29,9 +32,11 @@ def glum(model: str, shape: tuple[int, int], classes: int) -> dict:
         return {}
     family = "binomial" if classes else "normal"
     alpha = 0 if model == OLS else 1 / shape[0]
+    # Its L-BFGS passes an argument that SciPy 1.18 no longer takes.
+    takes_iprint = "iprint" in signature(fmin_l_bfgs_b).parameters
     return {
         each: GeneralizedLinearRegressor(family=family, alpha=alpha, solver=each)
-        for each in ("auto", "lbfgs")
+        for each in ["auto", "lbfgs"][: 1 + takes_iprint]
     }
 
 

@@ -27,8 +27,9 @@ class Lap:
 
 @dataclass
 class Outcome:
-    workload: Workload
+    name: str
     dtype: str
+    goal: str
     first_call: float
     laps: dict[str, Lap]
 
@@ -101,5 +102,5 @@ def race(
     for name, seconds in zip(entrants, np.median(rounds, axis=0), strict=True):
         solver, model, _ = entrants[name]
         value = objective(workload.model, X, y, model.coef_, model.intercept_)
-        laps[name] = Lap(solver, seconds, value / best - 1)
-    return Outcome(workload, dtype, first_call, laps)
+        laps[name] = Lap(solver, float(seconds), float(value / best - 1))
+    return Outcome(workload.name, dtype, workload.goal, first_call, laps)

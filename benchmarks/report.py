@@ -1,7 +1,9 @@
 """Tables and charts of outcomes, and their place in docs/performance.md."""
 
+import json
 import os
 import re
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,9 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from tabulate import tabulate
 
-from benchmarks.race import Outcome
+from benchmarks.race import Lap, Outcome
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+RESULTS = Path(__file__).parent / "results"
 PACKAGES = {"glum": "glum", "intelex": "scikit-learn-intelex", "PyTorch": "torch"}
 
 
@@ -30,7 +33,11 @@ def markdown(rows: list[dict]) -> str:
     return tabulate(rows, "keys", "github", disable_numparse=True)
 
 
-def table(outcomes: list[Outcome], peers: list[str]) -> str:
+def peers_in(outcomes: list[Outcome]) -> list[str]:
+    return list(dict.fromkeys(name for each in outcomes for name in each.laps))[1:]
+
+
+def table(outcomes: list[Outcome]) -> str:
     def cell(outcome: Outcome, peer: str) -> str:
         if peer not in outcome.laps:
             return ""
@@ -43,27 +50,28 @@ def table(outcomes: list[Outcome], peers: list[str]) -> str:
     return markdown(
         [
             {
-                "workload": outcome.workload.name,
+                "workload": outcome.name,
                 "type": outcome.dtype,
                 "warm, ms": f"{outcome.laps['jaxreg'].seconds * 1e3:.3g}",
                 "first, s": f"{outcome.first_call:.2f}",
-                "goal": f"{outcome.workload.goal}×" if outcome.workload.goal else "",
-                **{peer: cell(outcome, peer) for peer in peers},
+                "goal": outcome.goal,
+                **{peer: cell(outcome, peer) for peer in peers_in(outcomes)},
             }
             for outcome in outcomes
         ]
     )
 
 
-def chart(outcomes: list[Outcome], peers: list[str], path: Path) -> None:
-    names = list(dict.fromkeys(outcome.workload.name for outcome in outcomes))
+def chart(outcomes: list[Outcome], path: Path) -> None:
+    names = list(dict.fromkeys(outcome.name for outcome in outcomes))
     dtypes = list(dict.fromkeys(outcome.dtype for outcome in outcomes))
-    figure = Figure((10, 1.5 + 0.33 * len(names)), layout="constrained")
+    figure = Figure((10, 1.5 + 0.3 * len(names)), layout="constrained")
     panels = figure.subplots(1, len(dtypes), sharex=True, sharey=True, squeeze=False)[0]
     for panel, dtype in zip(panels, dtypes, strict=True):
-        for peer, marker in zip(peers, "osD^", strict=False):
-            speedups = [each.speedup(peer) for each in outcomes if each.dtype == dtype]
-            panel.plot(np.array(speedups, float), names, marker, label=peer)
+        rows = [each for each in outcomes if each.dtype == dtype]
+        for peer, marker in zip(peers_in(outcomes), "osD^vP", strict=False):
+            speedups = np.array([each.speedup(peer) for each in rows], float)
+            panel.plot(speedups, [each.name for each in rows], marker, label=peer)
         panel.axvline(1, color="black", linewidth=1)
         panel.set(title=dtype, xscale="log", xlabel="jaxreg's speed over the peer's")
         panel.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}×"))
@@ -71,16 +79,36 @@ def chart(outcomes: list[Outcome], peers: list[str], path: Path) -> None:
         panel.grid(alpha=0.3, which="both")
     panels[0].invert_yaxis()
     figure.legend(
-        *panel.get_legend_handles_labels(), loc="outside upper right", ncols=4
+        *panel.get_legend_handles_labels(), loc="outside upper right", ncols=6
     )
     figure.savefig(path, dpi=100)
 
 
-def write(section: str, text: str, outcomes: list[Outcome], peers: list[str]) -> None:
-    """Replace what stands between the section's markers, and draw its chart."""
-    picture = f"speed-{section}.png"
-    chart(outcomes, peers, PAGE.parent / picture)
+def record(section: str, outcomes: list[Outcome], order: list[str]) -> list[Outcome]:
+    """Store outcomes with those of the section's other rows, and return them all."""
+    path = RESULTS / f"{section}.jsonl"
+    path.touch()
+    rows = {}
+    for row in map(json.loads, path.read_text("utf-8").splitlines()):
+        row["laps"] = {name: Lap(**lap) for name, lap in row["laps"].items()}
+        rows[row["name"], row["dtype"]] = Outcome(**row)
+    rows |= {(each.name, each.dtype): each for each in outcomes}
+    kept = [rows[key] for name in order for key in sorted(rows) if key[0] == name]
+    lines = (json.dumps(asdict(each), ensure_ascii=False) + "\n" for each in kept)
+    path.write_text("".join(lines), "utf-8")
+    return kept
+
+
+def write(section: str, text: str) -> None:
+    """Replace what stands between the section's markers."""
     start, end = f"<!-- {section} -->", f"<!-- end {section} -->"
-    new = f"{start}\n{text}\n\n![Speed over each peer]({picture})\n{end}"
+    new = f"{start}\n{text}\n{end}"
     page = re.sub(f"{start}.*{end}", lambda _: new, PAGE.read_text("utf-8"), flags=re.S)
     PAGE.write_text(page, "utf-8")
+
+
+def publish(section: str, setting: str, outcomes: list[Outcome]) -> None:
+    picture = f"speed-{section}.png"
+    chart(outcomes, PAGE.parent / picture)
+    parts = setting, table(outcomes), f"![Speed over each peer]({picture})"
+    write(section, "\n\n".join(parts))

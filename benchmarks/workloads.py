@@ -49,7 +49,7 @@ class Workload:
     name: str
     model: str  # an estimator's name; it runs with its default penalty
     load: partial[Table]
-    goal: float | None = None  # times the speed of scikit-learn's fastest solver
+    goal: str = ""  # times the speed of scikit-learn's fastest solver
     method: str = "fit"
 
     @property
@@ -72,15 +72,17 @@ def objective(model: str, X: np.ndarray, y: np.ndarray, coef, intercept) -> floa
 
 TALL, TALL_CLASSES = partial(synthetic, 10**6, 100), partial(synthetic, 10**6, 100, 2)
 WORKLOADS = [
-    Workload("least squares 1M × 100", OLS, TALL, 15),
-    Workload("ridge 1M × 100", RIDGE, TALL, 2.5),
-    Workload("logistic 1M × 100", LOGISTIC, TALL_CLASSES, 8),
-    Workload("logistic 100k × 1,000", LOGISTIC, partial(synthetic, 10**5, 1000, 2), 4),
+    Workload("least squares 1M × 100", OLS, TALL, "15×"),
+    Workload("ridge 1M × 100", RIDGE, TALL, "2.5×"),
+    Workload("logistic 1M × 100", LOGISTIC, TALL_CLASSES, "8×"),
     Workload(
-        "softmax 200k × 100 × 10", LOGISTIC, partial(synthetic, 200_000, 100, 10), 5
+        "logistic 100k × 1,000", LOGISTIC, partial(synthetic, 10**5, 1000, 2), "4×"
     ),
-    Workload("logistic 500 × 20", LOGISTIC, partial(synthetic, 500, 20, 2), 2),
-    Workload("ridge 500 × 20", RIDGE, partial(synthetic, 500, 20), 1),
+    Workload(
+        "softmax 200k × 100 × 10", LOGISTIC, partial(synthetic, 200_000, 100, 10), "5×"
+    ),
+    Workload("logistic 500 × 20", LOGISTIC, partial(synthetic, 500, 20, 2), "2×"),
+    Workload("ridge 500 × 20", RIDGE, partial(synthetic, 500, 20), "1×"),
     Workload("predict ridge 1M × 100", RIDGE, TALL, method="predict"),
     Workload("predict_proba 1M × 100", LOGISTIC, TALL_CLASSES, method="predict_proba"),
     Workload("flights least squares", OLS, partial(flights, "arr_delay")),

@@ -33,6 +33,7 @@ class Factor(NamedTuple):
 
     lower: Array
     root: Array
+    inverse: Array | None = None  # of `lower`
 
     @classmethod
     def of(cls, matrix: Array, jitter: Array = 0.0) -> "Factor":
@@ -53,6 +54,14 @@ class Factor(NamedTuple):
             (unset, xp.asarray(least, matrix.dtype)),
         )[0]
 
+    def for_many_solves(self) -> "Factor":
+        """Trade triangular solves, which a GPU does serially, for products."""
+        if not tracing():
+            return self
+        identity = xp.eye(self.lower.shape[-1], dtype=self.lower.dtype)
+        identity = xp.broadcast_to(identity, self.lower.shape)
+        return self._replace(inverse=solve_triangular(self.lower, identity, lower=True))
+
     def solve(self, rows: Array) -> Array:
         """Apply the inverse to a vector, or to each row of a matrix."""
         return self._solve_unit((rows / self.root).T).T / self.root
@@ -66,6 +75,8 @@ class Factor(NamedTuple):
         return xp.fmax(1 / xp.sqrt(twice @ twice), 0)
 
     def _solve_unit(self, rhs: Array) -> Array:
+        if self.inverse is not None:
+            return self.inverse.T @ (self.inverse @ rhs)
         half = solve_triangular(self.lower, rhs, lower=True)
         return solve_triangular(self.lower, half, lower=True, trans=1)
 

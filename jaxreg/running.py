@@ -80,13 +80,19 @@ def run(
 
 
 def _on_accelerator(method: Method, problem: Problem) -> Solution:
-    return jax.device_get(_compiled(method, problem))
+    return jax.device_get(_compiled_for_gpu(method, problem))
 
 
 @partial(jax.jit, static_argnums=0)
 def _compiled(method: Method, problem: Problem) -> Solution:
     with jax.default_matmul_precision("highest"):  # a GPU would round to TF32
         return _solve(method, problem)
+
+
+# Tuning Triton's products takes seconds, and they are no faster than cuBLAS's.
+_compiled_for_gpu = jax.jit(
+    _compiled, static_argnums=0, compiler_options={"xla_gpu_enable_triton_gemm": False}
+)
 
 
 def _solve(method: Method, problem: Problem) -> Solution:

@@ -63,11 +63,20 @@ DERIVATIVES = {
 }
 
 
-def distance(X, y, solution, loss, a=0.0, weight=None, fit_intercept=True):
+def distance(*problem, **options):
     """The root mean square by which an exact Newton step would move the scores.
 
     It is zero at the optimum, and otherwise about the distance from it.
     """
+    return newton_step(*problem, **options)[0]
+
+
+def excess(*problem, **options):
+    """How far an exact Newton step would lower the objective."""
+    return newton_step(*problem, **options)[1]
+
+
+def newton_step(X, y, solution, loss, a=0.0, weight=None, fit_intercept=True):
     X, y = np.asarray(X, float), np.asarray(y, float)
     coef, intercept = (np.asarray(part, float) for part in solution[:2])
     n, p = X.shape
@@ -85,9 +94,10 @@ def distance(X, y, solution, loss, a=0.0, weight=None, fit_intercept=True):
     ) + np.diag(np.tile(a, k))
     unit = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
     inverse = np.linalg.pinv(hessian / unit / unit[:, None], 1e-13, hermitian=True)
-    moves = A @ (inverse @ (gradient.ravel() / unit) / unit).reshape(k, -1).T
+    step = inverse @ (gradient.ravel() / unit) / unit
+    moves = A @ step.reshape(k, -1).T
     moves -= (k > 1) * moves.mean(axis=1, keepdims=True)
-    return np.sqrt(weight @ (moves**2).sum(axis=1))
+    return np.sqrt(weight @ (moves**2).sum(axis=1)), step @ gradient.ravel() / 2
 
 
 def shortest(X, y):

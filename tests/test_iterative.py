@@ -1,7 +1,15 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import classification, distance, features, huber, poisson, regression
+from helpers import (
+    classification,
+    distance,
+    excess,
+    features,
+    huber,
+    poisson,
+    regression,
+)
 from numpy.testing import assert_allclose
 
 import jaxreg
@@ -93,6 +101,20 @@ def test_data_that_a_sample_misrepresents(name, a, dtype):
     solution = jaxreg.fit(X, y, loss=losses.logistic, penalty=penalties.l2(a))
     assert solution.converged
     assert distance(X, y, solution, losses.logistic, a) < 5 * NEAR[LBFGS]
+
+
+@pytest.mark.parametrize("seed", [4, 5, 9])
+@pytest.mark.parametrize("name", ["rare", "heavy"])
+def test_steps_that_overshoot_do_not_end_a_weakly_penalised_fit(name, seed):
+    X, labels = classification(100_000, 20, k=3, seed=seed)
+    if name == "rare":
+        X[:, :2] = 50 * (np.random.default_rng(seed).random((len(X), 2)) < 1e-4)
+    else:
+        X[:, :8] = np.exp(4 * X[:, :8])
+    y, a = np.eye(3)[labels], 1e-8
+    solution = jaxreg.fit(X, y, loss=losses.softmax, penalty=penalties.l2(a))
+    assert solution.converged
+    assert excess(X, y, solution, losses.softmax, a) < 1e-7
 
 
 @pytest.mark.parametrize("loss", [losses.logistic, losses.softmax])

@@ -89,7 +89,7 @@ def move(objective: Objective, state: State) -> State:
             *(xp.where(found, *pair) for pair in zip(trial, here, strict=True))
         ),
         length=length,
-        damping=state.damping * xp.where(length < 1, 1 / length, 0.1),
+        damping=xp.minimum(state.damping * xp.where(length < 1, 1 / length, 0.1), 1),
         n_iter=state.n_iter + 1,
         status=xp.where(found, state.status, failure).astype(np.int32),
     )

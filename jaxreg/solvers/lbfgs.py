@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Self
 
+import jax
 import numpy as np
 
 from jaxreg.arrays import Array, when, while_loop, xp
 from jaxreg.curvature import Curvature, Diagonal, Exact, Kronecker
 from jaxreg.data.design import Design
-from jaxreg.linalg import solve_triangular
+from jaxreg.linalg import Factor, solve_triangular
 from jaxreg.objective import Objective
 from jaxreg.solvers import descent
 from jaxreg.solvers.descent import State
@@ -20,6 +21,7 @@ SAMPLE_SHARE = 20  # a sample has one row in so many,
 SAMPLE_ROWS_PER_COLUMN = 12  # and no fewer than this for each column
 WARM_UP_STEPS = 8
 SAMPLE_DAMPING = 1e-3  # well below a sample's own error
+SHORTEST_STEP = 0.05
 AFFORDABLE_PASSES = 12
 LARGEST_HESSIAN = 8000
 PASS_OVERHEAD = 2e6  # the fixed cost of an iteration, in reads of one number
@@ -87,13 +89,14 @@ class LBFGS(descent.Budget):
 
         def going(pair: tuple[State, _History]) -> Array:
             state = pair[0]
-            # A model that promises the impossible has missed some rare column.
-            plausible = (
-                stage.rows is objective or state.decrement < 100 * state.point.magnitude
-            )
-            return state.running & (state.n_iter < stop) & plausible
+            # A model that overshoots this far is stale, or has missed a rare column.
+            sound = state.length > SHORTEST_STEP
+            if stage.rows is not objective:
+                sound &= state.decrement < 3 * state.point.magnitude
+            return state.running & (state.n_iter < stop) & sound
 
-        state = state._replace(decrement=xp.zeros_like(state.decrement))
+        zero = xp.zeros_like(state.decrement)
+        state = state._replace(decrement=zero, length=zero + 1)
         if objective.data.can_widen:
             # Gradients are too coarse for such a valley; `fit` resumes in float64.
             coarse = least < np.finfo(objective.data.dtype).eps
@@ -165,6 +168,7 @@ def _measure(stage: Stage, state: State, damped: bool) -> tuple[Curvature, Array
         model = stage.model.at(
             stage.rows.on(data), state.point.theta, state.row_damping()
         )
+        model = jax.tree.map(_prepare, model, is_leaf=lambda a: isinstance(a, Factor))
         return model, model.least_eigenvalue()
 
     narrow = stage.rows.data.narrowed()
@@ -174,6 +178,10 @@ def _measure(stage: Stage, state: State, damped: bool) -> tuple[Curvature, Array
     return when(
         first[1] < FLOAT32_EIGENVALUE, lambda _: measure(narrow.widened()), first
     )
+
+
+def _prepare(part: Factor | Array) -> Factor | Array:
+    return part.for_many_solves() if isinstance(part, Factor) else part
 
 
 class _History(NamedTuple):
