@@ -3,24 +3,44 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxreg import losses, penalties, solvers
+from jaxreg import features, losses, metrics, penalties, solvers
 from jaxreg.fitting import fit
 from jaxreg.gradient_check import check_gradient
+from jaxreg.metrics import mean_squared_error, r2_score, root_mean_squared_error
 from jaxreg.running import Solution
+from jaxreg.solvers.result import History
 
 if TYPE_CHECKING:
-    from jaxreg.estimators import LinearRegression, LogisticRegression, Ridge
+    from jaxreg.estimators import (
+        LinearRegression,
+        LogisticRegression,
+        PolynomialFeatures,
+        Ridge,
+        SGDClassifier,
+        SGDRegressor,
+        StandardScaler,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
+    "History",
     "LinearRegression",
     "LogisticRegression",
+    "PolynomialFeatures",
     "Ridge",
+    "SGDClassifier",
+    "SGDRegressor",
     "Solution",
+    "StandardScaler",
     "check_gradient",
+    "features",
     "fit",
     "losses",
+    "mean_squared_error",
+    "metrics",
     "penalties",
+    "r2_score",
+    "root_mean_squared_error",
     "solvers",
 ]
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
@@ -59,6 +60,41 @@ def when(needed: Array, update: Callable[[T], T], value: T) -> T:
         lambda state: (np.False_, update(state[1])),
         (needed, value),
     )[1]
+
+
+def select(condition: Array, chosen: T, otherwise: T) -> T:
+    """`where` for two trees of arrays."""
+    if not tracing():
+        return chosen if condition else otherwise
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def put(array: Array, index: Array, value: Array) -> Array:
+    """Return `array` with `value` at `index`. NumPy changes it in place."""
+    if tracing():
+        return lax.dynamic_update_index_in_dim(
+            array, value.astype(array.dtype), index, 0
+        )
+    array[index] = value
+    return array
+
+
+def as_one_kernel(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """Compile a loop of simple arithmetic for the CPU as one kernel, not one a step.
+
+    Such a kernel can call no library, so it must hold no large product, factoring or
+    scatter. From 0.12 on, XLA joins small loops by itself.
+    """
+    compiled = jax.jit(function, **options)
+
+    def marked(*arguments: Any) -> T:
+        result = compiled(*arguments)
+        return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+
+    if jax.__version_info__ >= (0, 12):
+        return compiled
+    no_library = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    return jax.jit(marked, compiler_options=no_library, **options)
 
 
 def add(left: T, right: T) -> T:

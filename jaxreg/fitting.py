@@ -9,11 +9,19 @@ from jaxreg import losses, penalties
 from jaxreg.arrays import Array, tracing
 from jaxreg.data import inputs, placement
 from jaxreg.running import Problem, Solution, run
-from jaxreg.solvers import LBFGS, ClosedForm, Newton, Solver, Status
+from jaxreg.solvers import LBFGS, SGD, ClosedForm, Newton, Solver, Status
 
 # Newton's method wins while a step takes fewer products than this. A row's loss and
 # its derivatives cost as much as so many of them.
 NEWTON_PRODUCTS, PRODUCTS_PER_LOSS = 1.6e7, 600
+KINKED = (losses.hinge, losses.perceptron)
+CLASSIFYING = (losses.logistic, losses.softmax, *losses.MARGIN_LOSSES)
+FAILURES = {
+    Status.NOT_FINITE: "The objective is not finite, although X and y are. Check that "
+    "the loss and its slope are finite at a score of 0, and rescale any huge values.",
+    Status.DIVERGED: "The descent diverged: its learning rate is too large for this "
+    "data. Lower it, standardise the columns, or use learning_rate='auto'.",
+}
 
 
 def fit(
@@ -26,6 +34,8 @@ def fit(
     sample_weight: Any = None,
     fit_intercept: bool = True,
     start: tuple[Any, Any] | None = None,
+    X_val: Any = None,
+    y_val: Any = None,
 ) -> Solution:
     """Minimise the weighted mean of `loss(X @ coef + intercept, y)` plus `penalty`.
 
@@ -41,6 +51,7 @@ def fit(
         sample_weight: one per row; a weight of 2 is the same as the row twice.
         fit_intercept: if false, the intercept is zero.
         start: a `(coef, intercept)` for an iterative solver to begin from.
+        X_val, y_val: held-out rows, on which `solvers.SGD` records the loss.
 
     Returns:
         A `Solution` of JAX arrays on X's device for a JAX array, else of NumPy arrays.
@@ -50,7 +61,10 @@ def fit(
     (array([2.]), np.float64(1.0))
     """
     X = inputs.as_matrix(X)
-    solution = solve(X, y, loss, penalty, solver, sample_weight, fit_intercept, start)
+    held_out = None if X_val is None and y_val is None else (X_val, y_val, None)
+    solution = solve(
+        X, y, loss, penalty, solver, sample_weight, fit_intercept, start, held_out
+    )
     dtype = placement.float_for(X)
     coef, intercept = solution.coef, solution.intercept
     solution = solution._replace(
@@ -68,6 +82,7 @@ def solve(
     sample_weight: Any,
     fit_intercept: bool,
     start: tuple[Any, Any] | None = None,
+    validation: tuple[Any, Any, Any] | None = None,
 ) -> Solution:
     """`fit` for a checked X, with the result in NumPy and float64 unless traced."""
     if not isinstance(penalty, penalties.Penalty | None):
@@ -78,29 +93,40 @@ def solve(
         weight = weight / weight.max()
         if not tracing():  # a solver would not notice in a row of no weight
             inputs.require_finite(y, "y")
-    strength = inputs.as_strength(
-        0 if penalty is None else penalty.strength, X.shape[1]
-    )
+    penalty = _for_each_feature(penalty or penalties.l2(0), X.shape[1])
     _check_targets(loss, y)
-    solver = _checked(solver, loss) if solver else choose_solver(loss, X.shape, y.shape)
+    solver = solver or choose_solver(loss, penalty, X.shape, y.shape)
+    _check_solver(solver, loss, penalty)
     if start is not None:
         start = inputs.as_start(start, X.shape[1], y.shape[1:])
-    problem = Problem(X, y, weight, strength, start)
+    if validation is not None:
+        if not isinstance(solver, SGD):
+            raise ValueError("Only solvers.SGD has a use for X_val and y_val.")
+        validation = inputs.as_validation(*validation, X, y)
+        _check_targets(loss, validation[1])
+    problem = Problem(X, y, weight, penalty, start, validation)
     solution = run(problem, loss, solver, bool(fit_intercept))
-    if not tracing() and int(solution.status) == Status.NOT_FINITE:
+    if not tracing() and int(solution.status) in FAILURES:
         inputs.require_finite(X, "X")
         inputs.require_finite(y, "y")
-        raise ValueError(
-            "The objective is not finite, although X and y are. Check that the loss "
-            "and its slope are finite at a score of 0, and rescale any huge values."
-        )
+        raise ValueError(FAILURES[Status(solution.status)])
     return solution
 
 
+def _for_each_feature(penalty: penalties.Penalty, p: int) -> penalties.Penalty:
+    l1 = None if penalty.l1 is None else inputs.as_strength(penalty.l1, p)
+    return penalty._replace(l2=inputs.as_strength(penalty.l2, p), l1=l1)
+
+
 def choose_solver(
-    loss: losses.Loss, x_shape: tuple[int, ...], y_shape: tuple[int, ...]
+    loss: losses.Loss,
+    penalty: penalties.Penalty,
+    x_shape: tuple[int, ...],
+    y_shape: tuple[int, ...],
 ) -> Solver:
     """The solver that `fit` uses when it is given none."""
+    if not penalty.is_ridge or loss in KINKED:
+        return SGD(batch_size=None)
     if loss is losses.squared:
         return ClosedForm()
     n, k = x_shape[0], math.prod(y_shape[1:])
@@ -108,22 +134,31 @@ def choose_solver(
     return Newton() if products <= NEWTON_PRODUCTS else LBFGS()
 
 
-def _checked(solver: Solver, loss: losses.Loss) -> Solver:
+def _check_solver(
+    solver: Solver, loss: losses.Loss, penalty: penalties.Penalty
+) -> None:
     if isinstance(solver, type) or not hasattr(solver, "solve"):
         raise TypeError(f"solver must be like solvers.Newton(), not {solver!r}.")
-    if isinstance(solver, ClosedForm) and loss is not losses.squared:
-        raise ValueError("Only losses.squared has a closed form. Use solver=None.")
-    return solver
+    if isinstance(solver, ClosedForm) and not (
+        loss is losses.squared and penalty.is_ridge
+    ):
+        raise ValueError(
+            "Only losses.squared with penalties.l2 has a closed form. Use solver=None."
+        )
+    if isinstance(solver, Newton | LBFGS) and penalty.kink is not None:
+        raise ValueError(
+            f"{type(solver).__name__} needs a smooth penalty. Use solver=None."
+        )
 
 
 def _check_targets(loss: losses.Loss, y: Array) -> None:
-    """Refuse labels that a log loss would fit without complaint, and wrongly."""
+    """Refuse labels that a classifier's loss would fit quietly, and wrongly."""
     if loss is losses.softmax and y.shape[1:] < (2,):
         raise ValueError(
             f"losses.softmax needs y as rows x classes, but its shape is {y.shape}. "
             "One-hot encode the labels, or use LogisticRegression."
         )
-    if loss in (losses.logistic, losses.softmax) and y.dtype != bool and not tracing():
+    if loss in CLASSIFYING and y.dtype != bool and not tracing():
         values = np.asarray(y)
         if values.min() < 0 or values.max() > 1:
             inputs.require_finite(values, "y")

@@ -19,7 +19,9 @@ from jaxreg.data.block import Block
 from jaxreg.data.design import Design, static
 from jaxreg.penalties import Penalty
 
-BUILT_IN = (losses.squared, losses.logistic, losses.softmax)
+
+def _is_built_in(loss: losses.Loss) -> bool:
+    return getattr(loss, "__module__", None) == losses.__name__
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class RowLoss:
 
         JAX would go by the function object, and miss a change in a value it reads.
         """
-        if loss in BUILT_IN:
+        if _is_built_in(loss):
             return cls(loss, loss)
         rows = jax.ShapeDtypeStruct((7, *y.shape[1:]), widest_float())
         traced = jax.jit(lambda z, y: loss(z, y)).trace(rows, rows)
@@ -50,7 +52,7 @@ class RowLoss:
     @property
     def elementwise(self) -> bool:
         """Whether the loss is known to need nothing but simple arithmetic."""
-        return self.function in BUILT_IN
+        return _is_built_in(self.function)
 
     def values(self, z: Array, y: Array) -> Array:
         values = self.function(z, y.astype(z.dtype)).astype(z.dtype)
@@ -97,6 +99,7 @@ class Objective:
     data: Design
     penalty: Penalty
     loss: RowLoss = static()
+    validation: Design | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -137,7 +140,12 @@ class Objective:
     def may_run_away(self) -> Array:
         """Whether the loss could fall for ever, as on separable classes."""
         classifies = self.loss.function in (losses.logistic, losses.softmax)
-        return classifies and (self.penalty.strength == 0).any()
+        return (
+            classifies
+            and (
+                self.penalty.l2 + (0 if self.penalty.is_ridge else self.penalty.l1) == 0
+            ).any()
+        )
 
     def rows_running_away(self, theta: Array, step: Array) -> Array:
         """The weight of the rows whose scores `step` still moves far.
@@ -157,9 +165,9 @@ def _rows_moved(block: Block, thetas: Array) -> Array:
 def _penalty_terms(
     penalty: Penalty, scale: Array, theta: Array
 ) -> tuple[Array, Array, Array]:
-    """A separable penalty's value, gradient and diagonal Hessian."""
+    """The value, gradient and diagonal Hessian of a penalty's smooth part."""
     value_and_slope = jax.value_and_grad(
-        lambda theta: penalty((theta[..., : len(scale)] * scale).T)
+        lambda theta: penalty.smooth((theta[..., : len(scale)] * scale).T)
     )
     (value, slope), (_, curvature) = jax.jvp(
         value_and_slope, [theta], [jnp.ones_like(theta)]

@@ -5,21 +5,22 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxreg import losses, penalties
+from jaxreg import losses
 from jaxreg.arrays import Array, tracing, xp
 from jaxreg.data import placement
 from jaxreg.data.design import stored_float
-from jaxreg.data.device import DeviceDesign
+from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
 from jaxreg.data.host import HostDesign
 from jaxreg.data.row_space import fit_in_row_space
 from jaxreg.data.threads import claim_cores
 from jaxreg.objective import Objective, RowLoss
-from jaxreg.solvers import ClosedForm, Newton, Solver, Status
-from jaxreg.solvers.result import Result
+from jaxreg.penalties import Penalty
+from jaxreg.solvers import SGD, ClosedForm, Newton, Solver, Status
+from jaxreg.solvers.result import History, Result
 
-SMALL_FLOATS = 2**18  # NumPy data this small is copied into one compiled program
 ROW_SPACE_ROWS = 2000  # with more rows, iterating on wide data beats reducing it
 SERIAL_COLUMNS = 2000  # factoring fewer is not worth waking the BLAS's own threads
 
@@ -31,6 +32,8 @@ class Solution(NamedTuple):
     intercept: Array
     status: Array  # a `solvers.Status`
     n_iter: Array
+    history: History | None = None  # from `solvers.SGD`
+    progress: dict | None = None  # for its `resume`
 
     @property
     def converged(self) -> Array:
@@ -43,8 +46,9 @@ class Problem(NamedTuple):
     X: Array
     y: Array
     weight: Array | None
-    strength: Array
-    start: tuple[Array, Array] | None
+    penalty: Penalty
+    start: tuple[Array, Array] | None = None
+    validation: tuple[Array, Array, Array | None] | None = None  # X, y and weight
 
 
 class Method(NamedTuple):
@@ -60,16 +64,22 @@ def run(
     problem: Problem, loss: losses.Loss, solver: Solver, fit_intercept: bool
 ) -> Solution:
     """Solve a checked problem. Outside a trace the result is NumPy, in float64."""
+    # Descent may hold traced settings, and compiles its own loops.
+    steered = isinstance(solver, SGD)
     if tracing():
         method = Method(RowLoss.of(loss, problem.y), solver, fit_intercept)
-        return _compiled(method, problem)
+        return (_at_full_precision if steered else _compiled)(method, problem)
 
-    device = placement.accelerator_for(problem.X)
+    device = placement.accelerator_for(problem.X, may_send=not steered)
     with placement.scope(on_host=device is None):
         X, y = placement.place(problem.X, problem.y, device)
         problem = problem._replace(X=X, y=y)
+        if problem.validation:
+            X_val, y_val, weight = problem.validation
+            placed = placement.place(X_val, y_val, device)
+            problem = problem._replace(validation=(*placed, weight))
         method = Method(RowLoss.of(loss, y), solver, fit_intercept)
-        attempt = _solve if device is None else _on_accelerator
+        attempt = _solve if device is None or steered else _on_accelerator
         solution = attempt(method, problem)
         status = int(solution.status)
         if status in (Status.STALLED, Status.NOT_FINITE) and stored_float(X) == "f4":
@@ -83,12 +93,16 @@ def _on_accelerator(method: Method, problem: Problem) -> Solution:
     return jax.device_get(_compiled_for_gpu(method, problem))
 
 
-@partial(jax.jit, static_argnums=0)
-def _compiled(method: Method, problem: Problem) -> Solution:
+def _at_full_precision(method: Method, problem: Problem) -> Solution:
     with jax.default_matmul_precision("highest"):  # a GPU would round to TF32
-        return _solve(method, problem)
+        return _solve(method, _as_traced(problem))
 
 
+def _as_traced(problem: Problem) -> Problem:
+    return jax.tree.map(jnp.asarray, problem)
+
+
+_compiled = jax.jit(_at_full_precision, static_argnums=0)
 # Tuning Triton's products takes seconds, and they are no faster than cuBLAS's.
 _compiled_for_gpu = jax.jit(
     _compiled, static_argnums=0, compiler_options={"xla_gpu_enable_triton_gemm": False}
@@ -97,44 +111,54 @@ _compiled_for_gpu = jax.jit(
 
 def _solve(method: Method, problem: Problem) -> Solution:
     """Make wide data square, where that pays, and solve."""
-    X, y, weight, strength, start = problem
+    X, y, weight, penalty, start, _ = problem
     n, p = X.shape
     iterative = not isinstance(method.solver, ClosedForm)
-    if p <= n or (iterative and (n > ROW_SPACE_ROWS or start is not None)):
+    reducible = penalty.is_ridge and not isinstance(method.solver, SGD)
+    if (
+        p <= n
+        or not reducible
+        or (iterative and (n > ROW_SPACE_ROWS or start is not None))
+    ):
         return _solve_as_given(method, problem)
 
     def solve_square(coordinates: Array, strength: Array) -> tuple:
         fitted = _solve_as_given(
-            method, Problem(coordinates, y, weight, strength, None)
+            method, Problem(coordinates, y, weight, Penalty(strength))
         )
-        return fitted.coef, fitted.intercept, fitted[2:]
+        return fitted.coef, fitted.intercept, fitted[2:4]
 
-    missing = xp.full((p, *y.shape[1:]), np.nan, strength.dtype)
+    missing = xp.full((p, *y.shape[1:]), np.nan, penalty.l2.dtype)
     unfitted = missing, missing[0], (np.int32(Status.NOT_FINITE), np.int32(0))
     coef, intercept, report = fit_in_row_space(
-        X, weight, strength, method.fit_intercept, solve_square, unfitted
+        X, weight, penalty.l2, method.fit_intercept, solve_square, unfitted
     )
     return Solution(coef, intercept, *report)
 
 
 def _solve_as_given(method: Method, problem: Problem) -> Solution:
-    X, y, weight, strength, start = problem
-    solver, penalty = method.solver, penalties.l2(strength)
+    X, y, weight, penalty, start, validation = problem
+    solver, kind = (
+        method.solver,
+        HostDesign if isinstance(X, np.ndarray) else DeviceDesign,
+    )
     small = isinstance(solver, Newton) and X.size <= SMALL_FLOATS
-    kind = DeviceDesign if tracing() or small else HostDesign
-    data = kind.of(X, y, weight, method.fit_intercept)
+    data = (DeviceDesign if small else kind).of(X, y, weight, method.fit_intercept)
     data = data.widened() if method.widen else data
     theta = None if start is None else data.parameters(*start)
-    if tracing():
-        result = solver.solve(Objective(data, penalty, method.loss), theta)
-    elif isinstance(data, DeviceDesign):
-        objective = Objective(data.padded(), penalty, method.loss)
-        result = _compiled_solver(solver, objective, theta)
+    held_out = validation and data.with_rows(*validation)
+    objective = Objective(data, penalty, method.loss, held_out)
+    if kind is DeviceDesign:
+        result = solver.solve(objective, theta)
+    elif small:
+        result = _compiled_solver(
+            solver, objective.on(DeviceDesign.padded(data)), theta
+        )
     else:
         with claim_cores() if data.width <= SERIAL_COLUMNS else nullcontext():
-            result = solver.solve(Objective(data, penalty, method.loss), theta)
-    theta, status, n_iter = map(xp.asarray, result)
-    return Solution(*data.coefficients(theta), status[()], n_iter[()])
+            result = solver.solve(objective, theta)
+    theta, status, n_iter = map(xp.asarray, result[:3])
+    return Solution(*data.coefficients(theta), status[()], n_iter[()], *result[3:])
 
 
 @partial(jax.jit, static_argnums=0)

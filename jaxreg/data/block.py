@@ -83,6 +83,7 @@ class Block(NamedTuple):
 
 
 Kernel: TypeAlias = Callable[[Block, Array], T]  # of a block and parameters
+Step: TypeAlias = Callable[[T, Block, Array], T]  # also of the number of real rows
 
 
 def _cross(left: Array, right: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from jaxreg.arrays import Array, tracing, widest_float, xp
-from jaxreg.data.block import Block
+from jaxreg.data.block import Block, Step
 
 T = TypeVar("T")
 
@@ -41,6 +41,11 @@ def spread_rows(n_rows: int, weight: Array | None, count: int) -> Array:
     return xp.minimum(xp.searchsorted(total, share * total[-1], "right"), n_rows - 1)
 
 
+def _total(X: Array, weight: Array | None) -> Array:
+    wide = widest_float()
+    return wide.type(len(X)) if weight is None else weight.sum(dtype=wide)
+
+
 @dataclass(frozen=True)
 class Design(ABC):
     """A table of rows that can be summed over, as blocks of `(X - shift) * scale`.
@@ -68,12 +73,12 @@ class Design(ABC):
         # A median is one of the values, so a constant column becomes exactly zero.
         shift = probe[PROBE_ROWS // 2] * fit_intercept
         reach = xp.maximum(probe[-1] - shift, shift - probe[0])
+        reach = xp.where(reach > 0, reach, xp.minimum(xp.abs(shift), 1) / 2)
         # A power of two scales exactly. Its limit keeps penalty * scale² finite.
         limit = np.finfo(stored).maxexp // 3
         scale = xp.ldexp(wide.type(1), xp.minimum(-xp.frexp(reach)[1], limit))
-        total = wide.type(len(X)) if weight is None else weight.sum(dtype=wide)
         frame = shift, scale, fit_intercept, False
-        return cls(X, y, weight, total, *frame, stored, stored)
+        return cls(X, y, weight, _total(X, weight), *frame, stored, stored)
 
     @property
     def width(self) -> int:
@@ -92,16 +97,23 @@ class Design(ABC):
         """The same stored values, with arithmetic in float32."""
         return replace(self, dtype=np.dtype(np.float32))
 
+    def reframed(self, shift: Array, scale: Array) -> Self:
+        """The same rows, read as `(X - shift) * scale`."""
+        return replace(self, shift=shift, scale=scale, as_stored=False)
+
+    def unframed(self) -> Self:
+        """The same rows, read as they are stored."""
+        shift, scale = xp.zeros_like(self.shift), xp.ones_like(self.scale)
+        return replace(self, shift=shift, scale=scale, as_stored=True)
+
+    def with_rows(self, X: Array, y: Array, weight: Array | None) -> Self:
+        """Other rows, shifted and scaled as these are."""
+        return replace(self, X=X, y=y, weight=weight, total_weight=_total(X, weight))
+
     def sample(self, count: int) -> Self:
         """Some rows whose means estimate the weighted means of all rows."""
         rows = spread_rows(len(self.X), self.weight, count)
-        return replace(
-            self,
-            X=self._take(rows),
-            y=self.y[rows],
-            weight=None,
-            total_weight=widest_float().type(count),
-        )
+        return self.with_rows(self._take(rows), self.y[rows], None)
 
     def per_column(self, per_feature: Array, for_intercept: float) -> Array:
         """Extend values on the features with one for the intercept, if there is one."""
@@ -132,6 +144,14 @@ class Design(ABC):
         """Add up `kernel` over blocks, compiled so that X is read only once.
 
         The kernel is a JAX function, and equal kernels share their compilation.
+        """
+
+    @abstractmethod
+    def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
+        """Pass `carry` through `step` for each batch of `size` rows, in this order.
+
+        The order may end in -1s, which stand for no row. The step is a pytree and a
+        JAX function.
         """
 
     def _take(self, rows: Array) -> Array:

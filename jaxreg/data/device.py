@@ -1,7 +1,7 @@
 """Dense data inside a compiled program, on any device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeVar
 
@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, add, widen
-from jaxreg.data.block import GPU_SLAB_ROWS, Block
+from jaxreg.arrays import Array, add, as_one_kernel, tracing, widen
+from jaxreg.data.block import GPU_SLAB_ROWS, Block, Step
 from jaxreg.data.design import Design
 
 T = TypeVar("T")
 
+SMALL_FLOATS = 2**18  # NumPy data this small is copied into one compiled program
 CACHED_FLOATS = 2**15  # a block that a CPU core reads twice from its own cache
 PRODUCT_FLOATS = 2**19  # a block that keeps a CPU's matrix product busy
 SUMMED_ROWS = 2**13  # a float32 sum over more rows starts to lose digits
@@ -46,7 +47,15 @@ def add_up(term: Callable[[Array], T], first: Array, stop: Array) -> T:
 class DeviceDesign(Design):
     """A pytree of the data, whose sums are loops in the program that holds it."""
 
+    @classmethod
+    def like(cls, other: Design, X: Array, y: Array, weight: Array | None) -> Self:
+        """These rows in the frame of any design, for kernels that need no total."""
+        frame = other.shift, other.scale, other.fit_intercept, other.as_stored
+        return cls(X, y, weight, None, *frame, other.stored, other.dtype)
+
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
+        if not tracing():
+            return jax.device_get(_sum(self, kernel, floats_per_row))
         floats = max(floats_per_row, self.width)
         return self._fold(kernel, product_rows(floats), floats)
 
@@ -57,9 +66,28 @@ class DeviceDesign(Design):
         rows = block_rows(CACHED_FLOATS, floats)
         return self._fold(lambda block: kernel(block, theta), rows, stored_floats)
 
-    def padded(self) -> Self:
+    def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
+        if not tracing():
+            simple = getattr(step, "elementwise", False)
+            return (_scan_as_one_kernel if simple else _scan)(
+                self, step, carry, order, size
+            )
+        count = (order >= 0).sum()
+        order = jnp.pad(order, (0, -len(order) % size), constant_values=-1)
+
+        def batch(i: Array, carry: T) -> T:
+            rows = lax.dynamic_slice_in_dim(order, i * size, size)
+            listed, rows = rows >= 0, jnp.maximum(rows, 0)
+            weight = listed if self.weight is None else listed * self.weight[rows]
+            block = self.block(self.X[rows], self.y[rows], weight, size)
+            return step(carry, block, jnp.minimum(count - i * size, size))
+
+        return lax.fori_loop(0, -(count // -size), batch, carry)
+
+    @classmethod
+    def padded(cls, other: Design) -> Self:
         """Copy small NumPy data into one of a few shapes, each compiled once."""
-        n = len(self.X)
+        n = len(other.X)
         rows = 1 << max(n - 1, 127).bit_length()
         if rows > 512 and n <= rows * 3 // 4:
             rows = rows * 3 // 4
@@ -69,9 +97,10 @@ class DeviceDesign(Design):
             out[:n] = values
             return out
 
-        X, y = pad(self.X, self.X.shape), pad(self.y, self.y.shape)
-        weight = pad(1.0 if self.weight is None else self.weight, ())
-        return replace(self, X=X, y=y, weight=weight, stored=X.dtype, dtype=X.dtype)
+        X, y = pad(other.X, other.X.shape), pad(other.y, other.y.shape)
+        weight = pad(1.0 if other.weight is None else other.weight, ())
+        frame = other.shift, other.scale, other.fit_intercept, other.as_stored
+        return cls(X, y, weight, other.total_weight, *frame, X.dtype, X.dtype)
 
     def _fold(self, kernel: Callable[[Block], T], cpu_rows: int, floats: int) -> T:
         n = len(self.X)
@@ -101,3 +130,8 @@ class DeviceDesign(Design):
             return kernel(self.block(read(self.X), read(self.y), weight, rows))
 
         return add_up(term, 0, -(n // -rows))
+
+
+_sum = jax.jit(DeviceDesign.sum, static_argnums=(1, 2))
+_scan = jax.jit(DeviceDesign.scan, static_argnums=4)
+_scan_as_one_kernel = as_one_kernel(DeviceDesign.scan, static_argnums=4)

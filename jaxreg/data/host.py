@@ -1,24 +1,27 @@
 """Dense data in a NumPy array, read where it lies by all of the CPU's cores."""
 
 import operator
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
+from itertools import cycle
 from typing import Self, TypeVar
 
 import jax
 import numpy as np
 
 from jaxreg.arrays import Array, widen
-from jaxreg.data.block import Block
+from jaxreg.data.block import Block, Step
 from jaxreg.data.design import Design
-from jaxreg.data.device import product_rows
+from jaxreg.data.device import DeviceDesign, product_rows
 from jaxreg.data.threads import chunks, share_out
 from jaxreg.data.windows import Windows, aligned_empty
 
 T = TypeVar("T")
 
 PRODUCT_ROWS = 2048  # with fewer, adding up Gram matrices rivals computing them
+GATHER_BYTES, GATHER_ROWS = 2**22, 2**14
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,8 @@ class HostDesign(Design):
         design = super().of(X, y, weight, fit_intercept)
         centred = np.abs(design.shift * design.scale).max() < 0.75
         moderate = np.abs(np.log2(design.scale)).max() < 16
-        if centred and moderate:  # BLAS can then read X itself, not a copy
-            shift, scale = np.zeros_like(design.shift), np.ones_like(design.scale)
-            return replace(design, shift=shift, scale=scale, as_stored=True)
-        return design
+        # If so, BLAS can read X itself and not a copy.
+        return design.unframed() if centred and moderate else design
 
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
         rows = product_rows(max(floats_per_row, self.width))
@@ -52,6 +53,23 @@ class HostDesign(Design):
     def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
         return self._windows.sweep(kernel, theta)
 
+    def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
+        """This thread gathers the next rows while JAX's works on the last ones."""
+        batches = max(min(GATHER_BYTES // self.X[0].nbytes, GATHER_ROWS) // size, 1)
+        rows, places = batches * size, np.arange(batches * size, dtype=np.int32)
+        shape = rows, self.X.shape[1]
+        buffers = [aligned_empty(shape, self.X.dtype) for _ in order[::rows][:3]]
+        carries = deque([carry], maxlen=len(buffers))
+        for part, X in zip(chunks(range(len(order)), rows), cycle(buffers)):
+            index = np.resize(order[part], rows)
+            jax.block_until_ready(carries[0])  # whatever read this buffer is done
+            self._gather(index, X)
+            weight = None if self.weight is None else self.weight[index]
+            chunk = DeviceDesign.like(self, X, self.y[index], weight)
+            listed = np.where(places < part.stop - part.start, places, -1)
+            carries.append(chunk.scan(step, carries[-1], listed, size))
+        return jax.device_get(carries[-1])
+
     @cached_property
     def _windows(self) -> Windows:
         return Windows(self)
@@ -61,13 +79,18 @@ class HostDesign(Design):
 
         def gather(share: range) -> None:
             for part in chunks(share, 512):
-                if self.X.flags.f_contiguous:  # read along columns, as memory runs
-                    out[part] = self.X.T.take(rows[part], axis=1).T
-                else:
-                    out[part] = self.X[rows[part]]
+                self._gather(rows[part], out[part])
 
         share_out(gather, range(len(rows)), 2048)
         return out
+
+    def _gather(self, rows: Array, out: Array) -> None:
+        if self.X.flags.c_contiguous:
+            self.X.take(rows, axis=0, out=out, mode="clip")
+        elif self.X.flags.f_contiguous:  # read along columns, as memory runs
+            out[:] = self.X.T.take(rows, axis=1).T
+        else:
+            out[:] = self.X[rows]
 
 
 def _add_into(total: T, term: T) -> T:

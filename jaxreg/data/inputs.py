@@ -135,6 +135,32 @@ def require_finite(values: Array, name: str) -> None:
         )
 
 
+def require_no_infinity(values: Array, name: str) -> None:
+    """Like `require_finite`, but let NaN pass."""
+    library = jnp if isinstance(values, jax.Array) else np
+    if library.isinf(values).any():
+        require_finite(library.where(library.isnan(values), 0, values), name)
+
+
+def as_validation(X_val: Any, y_val: Any, weight: Any, X: Array, y: Array) -> tuple:
+    if X_val is None or y_val is None:
+        raise ValueError("Pass both X_val and y_val, or neither.")
+    X_val, y_val = as_numbers(X_val, "X_val"), as_numbers(y_val, "y_val")
+    rows = X_val.shape[:1]
+    if (X_val.shape, y_val.shape) != (
+        rows + X.shape[1:],
+        rows + y.shape[1:],
+    ) or 0 in rows:
+        raise ValueError(
+            f"X_val and y_val must have some rows, and the columns of X {X.shape} and "
+            f"y {y.shape}, but their shapes are {X_val.shape} and {y_val.shape}."
+        )
+    if not tracing():
+        require_finite(X_val, "X_val")
+        require_finite(y_val, "y_val")
+    return X_val, y_val, as_weights(weight, len(X_val))
+
+
 def as_start(start: Any, n_features: int, scores: tuple[int, ...]) -> tuple:
     coef, intercept = (xp.asarray(as_numbers(a, "start"), float) for a in start[:2])
     if coef.shape != (n_features, *scores) or intercept.shape not in ((), scores):

@@ -1,13 +1,14 @@
 """Where a fit runs, and where its results go."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import psutil
 
-from jaxreg.arrays import Array, widest_float
+from jaxreg.arrays import Array, tracing, widest_float
 from jaxreg.data.design import stored_float
 
 T = TypeVar("T")
@@ -16,11 +17,11 @@ T = TypeVar("T")
 WORTH_SENDING = 2**22
 
 
-def accelerator_for(X: Array) -> Any:
+def accelerator_for(X: Array, may_send: bool = True) -> Any:
     """Return the sharding or device that should fit X, or None for the CPU."""
     if isinstance(X, jax.Array):
         return None if next(iter(X.devices())).platform == "cpu" else X.sharding
-    if X.size < WORTH_SENDING and _has_cpu():
+    if (X.size < WORTH_SENDING or not may_send) and _has_cpu():
         return None
     device = jax.default_device.value or jax.default_backend()
     device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
@@ -38,8 +39,31 @@ def scope(on_host: bool) -> Iterator[None]:
     Overflow is silent here because results are checked, and errors name the cause.
     """
     device = "cpu" if on_host else jax.default_device.value
-    with jax.enable_x64(True), jax.default_device(device), np.errstate(all="ignore"):
+    # A GPU would round to TF32.
+    precision = nullcontext() if on_host else jax.default_matmul_precision("highest")
+    with (
+        jax.enable_x64(True),
+        jax.default_device(device),
+        np.errstate(all="ignore"),
+        precision,
+    ):
         yield
+
+
+def require_memory(X: Array, size: int, what: str) -> None:
+    """Refuse a result of `size` bytes beside X, if it is more than there is."""
+    device = next(iter(X.devices())) if _is_placed(X) else None
+    limit = ((device and device.memory_stats()) or {}).get("bytes_limit")
+    limit = limit or psutil.virtual_memory().total
+    if size > limit and not (tracing() and jax.default_backend() != "cpu"):
+        raise MemoryError(
+            f"{what} needs {size // 2**30:,} GiB, and there are {limit // 2**30:,}. "
+            "Use a lower degree, fewer columns or fewer rows at a time."
+        )
+
+
+def _is_placed(X: Array) -> bool:
+    return isinstance(X, jax.Array) and not isinstance(X, jax.core.Tracer)
 
 
 def float_for(X: Array) -> np.dtype:

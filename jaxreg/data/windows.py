@@ -8,17 +8,15 @@ rows at both ends, or any other memory order) is copied, one window at a time.
 
 import math
 from collections.abc import Iterator
-from dataclasses import fields
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
-from jaxreg.arrays import Array, add
+from jaxreg.arrays import Array, add, as_one_kernel
 from jaxreg.data.block import Kernel
 from jaxreg.data.design import Design
 from jaxreg.data.device import CACHED_FLOATS, DeviceDesign, add_up, block_rows
@@ -30,7 +28,6 @@ ALIGNMENT = 64
 VIEW_BYTES = 2**24  # large enough that calling JAX costs little beside the work
 COPY_BYTES = 2**22  # small enough that a copy is still in cache when it is read
 MOST_ROWS = 2**16
-SPLITS_LOOPS = jax.__version_info__ < (0, 12)  # later, XLA joins a small loop itself
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -46,9 +43,7 @@ class Windows:
         n, p = X.shape
         self.y, self.weight = design.y, design.weight
         # The design without its rows, as a pytree that standardises any block.
-        frame = {each.name: getattr(design, each.name) for each in fields(design)}
-        frame.update(X=None, y=None, weight=None, total_weight=None)
-        self.frame = DeviceDesign(**frame)
+        self.frame = DeviceDesign.like(design, None, None, None)
         self.by_column = abs(X.strides[0]) < abs(X.strides[1]) and p > 1
         viewable = X.flags.c_contiguous and X.flags.aligned
         self.block_rows = block_rows(CACHED_FLOATS, p + self.y[0].size)
@@ -66,7 +61,7 @@ class Windows:
 
     def sweep(self, kernel: Kernel[T], theta: Array) -> T:
         simple = theta.ndim == 1 and getattr(kernel, "elementwise", False)
-        sweep = _sweep_as_one_kernel if simple and SPLITS_LOOPS else _sweep_compiled
+        sweep = _sweep_as_one_kernel if simple else _sweep_compiled
         run = partial(sweep, kernel, self.block_rows, self.by_column, self.frame, theta)
 
         def total(share: range) -> T:
@@ -150,11 +145,4 @@ def _sweep(
 _sweep_compiled = jax.jit(_sweep, static_argnums=(0, 1, 2))
 
 
-@jax.jit(
-    static_argnums=(0, 1, 2),
-    compiler_options={"xla_cpu_experimental_ynn_fusion_type": ""},
-)
-def _sweep_as_one_kernel(*arguments: Any) -> Any:
-    """The same, a fifth faster. Such a kernel can call no library, not even YNNPACK."""
-    total = _sweep_compiled(*arguments)
-    return set_xla_metadata(total, xla_cpu_small_call="true", inlineable="false")
+_sweep_as_one_kernel = as_one_kernel(_sweep, static_argnums=(0, 1, 2))

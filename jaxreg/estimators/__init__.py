@@ -1,9 +1,19 @@
 """scikit-learn's interface to `fit`. Only this package imports scikit-learn."""
 
 from jaxreg.estimators.logistic import LogisticRegression
+from jaxreg.estimators.preprocessing import PolynomialFeatures, StandardScaler
 from jaxreg.estimators.regression import LinearRegression, Ridge
+from jaxreg.estimators.sgd import SGDClassifier, SGDRegressor
 
-__all__ = ["LinearRegression", "LogisticRegression", "Ridge"]
+__all__ = [
+    "LinearRegression",
+    "LogisticRegression",
+    "PolynomialFeatures",
+    "Ridge",
+    "SGDClassifier",
+    "SGDRegressor",
+    "StandardScaler",
+]
 
 # A pickle names its class by module: the public one stays when files move.
 for _name in __all__:

@@ -27,30 +27,52 @@ WARNINGS = {
 }
 
 
-class LinearModel(BaseEstimator):
+class Estimator(BaseEstimator):
+    """Remembers the columns of a fit, and holds later input to them."""
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes."""
+        self.__dict__.update({k: v for k, v in arguments.items() if v is not self})
+
+    @staticmethod
+    def _require_same_columns(X: Any, X_val: Any) -> None:
+        names = [list(each.columns) for each in (X, X_val) if hasattr(each, "columns")]
+        if len(names) == 2 and names[0] != names[1]:
+            raise ValueError("X_val must have the columns of X, in the same order.")
+
+    def _as_seen_in_fit(self, X: Any, names: bool = True) -> Array:
+        check_is_fitted(self)
+        matrix = inputs.as_matrix(X)
+        if names:
+            named = X if hasattr(X, "columns") else matrix
+            validate_data(self, named, reset=False, skip_check_array=True)
+        return matrix
+
+    def _keep(self, X: Any, matrix: Array, **fitted: Any) -> Self:
+        """Store a fit. It comes last, so a failed call leaves the model as it was.
+
+        If X is None, the names of the columns stay as they are.
+        """
+        if hasattr(X, "columns"):
+            validate_data(self, X, skip_check_array=True)
+        elif X is not None:  # that call would add a tenth to the time of a small fit
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted, n_features_in_=matrix.shape[1])
+        return self
+
+
+class LinearModel(Estimator):
     """A model whose scores are `X @ coef_.T + intercept_`."""
 
     coef_: np.ndarray
     intercept_: Any
 
     def _scores(self, X: Any) -> Array:
-        check_is_fitted(self, "coef_")
-        matrix = inputs.as_matrix(X)
-        names = X if hasattr(X, "columns") else matrix
-        validate_data(self, names, reset=False, skip_check_array=True)
+        matrix = self._as_seen_in_fit(X)
         return linear_scores(matrix, self._coef_columns(), self.intercept_)
 
     def _coef_columns(self) -> np.ndarray:
         return self.coef_.T
-
-    def _keep(self, X: Any, matrix: Array, **fitted: Any) -> Self:
-        """Store a fit. It comes last, so a failed call leaves the model as it was."""
-        if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True)
-        else:  # that call would add a tenth to the time of a small fit
-            self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted, n_features_in_=matrix.shape[1])
-        return self
 
 
 def summed_l2(alpha: float, weight: Array | None, n_rows: int) -> penalties.Penalty:
@@ -58,10 +80,10 @@ def summed_l2(alpha: float, weight: Array | None, n_rows: int) -> penalties.Pena
     return penalties.l2(alpha / (n_rows if weight is None else weight.sum()))
 
 
-def warn_unless_converged(solution: Solution) -> None:
+def warn_unless_converged(solution: Solution, stacklevel: int = 3) -> None:
     if not solution.converged:
         message = WARNINGS[Status(solution.status)].format(n_iter=solution.n_iter)
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 
 def require_choice(name: str, value: Any, choices: tuple) -> None:

@@ -27,6 +27,22 @@ def encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     return classes, members
 
 
+def listed(classes: Any) -> np.ndarray:
+    return _classes(_as_labels(classes))
+
+
+def among(classes: np.ndarray, y: Any, name: str) -> np.ndarray:
+    """Return which rows are in each of the `classes`, which must cover `y`."""
+    labels = _as_labels(y)
+    members = labels == classes[:, None]
+    if np.count_nonzero(members) < len(labels):
+        stray = labels[~members.any(axis=0)].tolist()[0]
+        raise ValueError(
+            f"{name} holds {stray!r}, which is not among the classes {classes}."
+        )
+    return members
+
+
 def _as_labels(y: Any) -> np.ndarray:
     inputs.require_target(y)
     if np.ma.is_masked(y) or (hasattr(y, "isna") and np.any(y.isna().to_numpy())):
@@ -57,25 +73,33 @@ def _classes(labels: np.ndarray) -> np.ndarray:
     return classes
 
 
-def row_weights(
+def class_factors(
     class_weight: Any, classes: np.ndarray, members: np.ndarray, weight: Array | None
 ) -> np.ndarray | None:
-    """Combine class and sample weights, and require weight in every class."""
+    """Return each class's weight, or None for ones. Two must have rows of weight."""
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {classes.tolist()[0]!r}; a classifier needs two."
         )
     if class_weight is None and weight is None:
         return None
-    weight = np.ones(members.shape[1]) if weight is None else weight
-    totals = np.einsum("kn,n->k", members, weight)
+    totals = (
+        members.sum(axis=1) if weight is None else np.einsum("kn,n->k", members, weight)
+    )
     factors = _class_factors(class_weight, classes, totals)
     if np.count_nonzero(totals * factors) < 2:
         raise ValueError(
             "Fewer than two classes have any weight; a classifier needs two. Check "
             "sample_weight and class_weight."
         )
-    return weight * np.einsum("kn,k->n", members, factors)
+    return None if class_weight is None else factors
+
+
+def weighted(factors: Array | None, members: np.ndarray, weight: Array | None) -> Array:
+    """Multiply sample weights by those of the rows' classes. Either may be None."""
+    if factors is None:
+        return weight
+    return np.einsum("kn,k->n", members, factors) * (1 if weight is None else weight)
 
 
 def _class_factors(class_weight: Any, classes: np.ndarray, totals: Array) -> Array:

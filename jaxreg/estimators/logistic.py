@@ -1,25 +1,26 @@
 """Logistic and softmax regression."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
-import jax
 import numpy as np
-from scipy import special
-from sklearn.base import ClassifierMixin
 
 from jaxreg import losses
-from jaxreg.arrays import Array, tracing, xp
+from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.design import stored_float
+from jaxreg.data.rowwise import compute
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
-    LinearModel,
     require_choice,
     require_number,
     summed_l2,
     warn_unless_converged,
+)
+from jaxreg.estimators.classifier import (
+    LinearClassifier,
+    log_probabilities,
+    probabilities,
 )
 from jaxreg.fitting import choose_solver, solve
 from jaxreg.solvers import Newton, Status
@@ -31,7 +32,7 @@ SOLVERS = (
 )
 
 
-class LogisticRegression(ClassifierMixin, LinearModel):
+class LogisticRegression(LinearClassifier):
     """Logistic regression for two classes, and softmax regression for more.
 
     It minimises the summed log loss plus (alpha/2)·‖w‖², where alpha = 1/C.
@@ -52,8 +53,6 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     >>> model.predict([[3]]), model.predict_proba([[1.5]]).round(6)
     (array(['b'], dtype='<U1'), array([[0.5, 0.5]]))
     """
-
-    classes_: np.ndarray
 
     def __init__(
         self,
@@ -99,7 +98,8 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         n, p = matrix.shape
         classes, members = labels.encode(y, n)
         weight = inputs.as_weights(sample_weight, n)
-        weight = labels.row_weights(self.class_weight, classes, members, weight)
+        factors = labels.class_factors(self.class_weight, classes, members, weight)
+        weight = labels.weighted(factors, members, weight)
 
         # A class of no weight is as good as absent: its probability is zero.
         present = np.full(len(classes), True)
@@ -111,9 +111,9 @@ class LogisticRegression(ClassifierMixin, LinearModel):
             loss, target = losses.softmax, np.ascontiguousarray(members[present].T)
 
         budget = {"tol": self.tol, "max_iter": self.max_iter}
-        solver: Any = choose_solver(loss, matrix.shape, target.shape)
-        solver = replace(solver, **{k: v for k, v in budget.items() if v is not None})
         penalty = summed_l2(alpha, weight, n)
+        solver: Any = choose_solver(loss, penalty, matrix.shape, target.shape)
+        solver = replace(solver, **{k: v for k, v in budget.items() if v is not None})
         start = self._start(classes, present, p)
         fitted = solve(
             matrix, target, loss, penalty, solver, weight, self.fit_intercept, start
@@ -136,32 +136,13 @@ class LogisticRegression(ClassifierMixin, LinearModel):
             solver_="newton-cholesky" if isinstance(solver, Newton) else "lbfgs",
         )
 
-    def decision_function(self, X: Any) -> Array:
-        """Return the log-odds of `classes_[1]`, or with more classes a score each."""
-        return self._scores(X)
-
-    def predict(self, X: Any) -> Array:
-        """Return the likeliest class of each row."""
-        index = self._from_scores(X, _likeliest)
-        return labels.decode(self.classes_, index)
-
     def predict_proba(self, X: Any) -> Array:
         """Return rows x classes of probabilities, in the order of `classes_`."""
-        return self._from_scores(X, _probabilities)
+        return compute(probabilities, self._scores(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logs of the probabilities, finite even where those round to 0."""
-        return self._from_scores(X, _log_probabilities)
-
-    def _from_scores(self, X: Any, function: Callable[[Array], Array]) -> Array:
-        scores = self._scores(X)
-        if not isinstance(scores, jax.Array):
-            return function(scores)
-        with jax.enable_x64(jax.enable_x64.value or scores.dtype == np.float64):
-            return jax.jit(function)(scores)
-
-    def _coef_columns(self) -> np.ndarray:
-        return self.coef_[0] if len(self.coef_) == 1 else self.coef_.T
+        return compute(log_probabilities, self._scores(X))
 
     def _strength(self) -> float:
         """Reconcile the three ways that scikit-learn has had of stating a penalty."""
@@ -199,25 +180,3 @@ class LogisticRegression(ClassifierMixin, LinearModel):
             return None
         coef = self._coef_columns()
         return coef, self.intercept_.reshape(coef.shape[1:])
-
-
-def _likeliest(scores: Array) -> Array:
-    return (scores > 0).astype(np.int32) if scores.ndim == 1 else scores.argmax(axis=1)
-
-
-def _probabilities(scores: Array) -> Array:
-    if scores.ndim == 1:  # each from its own side, so that a small one keeps its digits
-        return xp.stack([_sigmoid(-scores), _sigmoid(scores)], axis=1)
-    return (jax.nn if tracing() else special).softmax(scores, axis=1)
-
-
-def _sigmoid(scores: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + xp.exp(-scores))
-
-
-def _log_probabilities(scores: Array) -> Array:
-    if scores.ndim == 1:
-        log_sigmoid = jax.nn.log_sigmoid if tracing() else special.log_expit
-        return log_sigmoid(xp.stack([-scores, scores], axis=1))
-    return (jax.nn if tracing() else special).log_softmax(scores, axis=1)

@@ -4,5 +4,6 @@ from jaxreg.solvers.closed_form import ClosedForm
 from jaxreg.solvers.lbfgs import LBFGS
 from jaxreg.solvers.newton import Newton
 from jaxreg.solvers.result import Solver, Status
+from jaxreg.solvers.sgd import SGD
 
-__all__ = ["LBFGS", "ClosedForm", "Newton", "Solver", "Status"]
+__all__ = ["LBFGS", "SGD", "ClosedForm", "Newton", "Solver", "Status"]

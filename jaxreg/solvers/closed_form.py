@@ -30,7 +30,7 @@ class ClosedForm:
 
     def solve(self, objective: Objective, start: Array | None) -> Result:
         data, p = objective.data, len(objective.data.scale)
-        ridge = objective.penalty.strength * data.scale * data.scale
+        ridge = objective.penalty.l2 * data.scale * data.scale
         ridge = data.per_column(ridge * data.total_weight, 0)
         # y is shifted as X is, and the intercept takes the shift back at the end.
         level = data.y[spread_rows(len(data.y), data.weight, 3)].astype(ridge.dtype)
@@ -51,7 +51,7 @@ class ClosedForm:
         hopeless = finite & (rate > SLOWEST_REFINEMENT)
         theta, factor = when(
             hopeless,
-            lambda _: _by_whitening(data, gram, target, objective.penalty.strength),
+            lambda _: _by_whitening(data, gram, target, objective.penalty.l2),
             (theta, factor),
         )
         rate = xp.where(hopeless | ~finite, 0, rate)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.arrays import Array, when, while_loop, xp
+from jaxreg.arrays import Array, select, when, while_loop, xp
 from jaxreg.curvature import Curvature
 from jaxreg.linalg import TINY
 from jaxreg.objective import Objective, Point
@@ -85,9 +85,7 @@ def move(objective: Objective, state: State) -> State:
     )
     failure = xp.where(state.n_iter < 0, Status.NOT_FINITE, Status.STALLED)
     return state._replace(
-        point=Point(
-            *(xp.where(found, *pair) for pair in zip(trial, here, strict=True))
-        ),
+        point=select(found, trial, here),
         length=length,
         damping=xp.minimum(state.damping * xp.where(length < 1, 1 / length, 0.1), 1),
         n_iter=state.n_iter + 1,

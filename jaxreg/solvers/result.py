@@ -17,17 +17,32 @@ class Status(IntEnum):
     STALLED = 2  # no step lowers the objective: it is not smooth, or not precise
     NO_OPTIMUM = 3  # the classes are separable, and nothing holds coefficients back
     NOT_FINITE = 4  # the data or the loss gave NaN or infinity
+    DIVERGED = 5  # the learning rate is too large
+
+
+class History(NamedTuple):
+    """The model at the end of each epoch. Losses are means, without the penalty."""
+
+    train_loss: Array
+    val_loss: Array | None = None
+    coef: Array | None = None
+    intercept: Array | None = None
+
+
+History.__module__ = "jaxreg"  # as a pickle names it, wherever this file goes
 
 
 class Result(NamedTuple):
     theta: Array
     status: Array
     n_iter: Array
+    history: History | None = None
+    progress: dict | None = None
 
     @classmethod
     def of(cls, theta: Array, status: Array, n_iter: Array) -> Self:
-        """Parameters fitted to values that are not finite become NaN."""
-        theta = xp.where(status == Status.NOT_FINITE.value, np.nan, theta)
+        """Parameters that have diverged, or met bad values, become NaN."""
+        theta = xp.where(status >= Status.NOT_FINITE.value, np.nan, theta)
         return cls(theta, xp.asarray(status, np.int32), xp.asarray(n_iter, np.int32))
 
 

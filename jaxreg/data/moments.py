@@ -1,0 +1,34 @@
+"""The means and variances of columns."""
+
+from typing import NamedTuple
+
+from jaxreg.arrays import Array, xp
+from jaxreg.data.block import Block
+from jaxreg.data.design import Design
+
+
+class Moments(NamedTuple):
+    total: Array  # the weight of the rows
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, data: Design) -> "Moments":
+        """Measure them in one pass. The design's shift keeps digits from cancelling."""
+        first, second = (each / data.total_weight for each in data.sum(_sums))
+        variance = xp.maximum(second - first**2, 0) / data.scale / data.scale
+        return cls(data.total_weight, data.shift + first / data.scale, variance)
+
+    def merged(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together."""
+        total = self.total + other.total
+        share, gap = other.total / total, other.mean - self.mean
+        variance = (1 - share) * (self.variance + share * gap**2)
+        return Moments(
+            total, self.mean + share * gap, variance + share * other.variance
+        )
+
+
+def _sums(block: Block) -> tuple[Array, Array]:
+    weight = xp.ones_like(block.X[:, 0]) if block.weight is None else block.weight
+    return weight @ block.X, weight @ (block.X * block.X)
