@@ -19,6 +19,12 @@ from jax.extend.core import get_opaque_trace_state
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 T = TypeVar("T")
 
+# No calls to YNNPACK, and short sums left whole, so that they are vectorised.
+ONE_KERNEL = {
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
+
 with jax.core.eval_context():
     _NO_TRACE = get_opaque_trace_state()
 
@@ -83,7 +89,7 @@ def as_one_kernel(function: Callable[..., T], **options: Any) -> Callable[..., T
     """Compile a loop of simple arithmetic for the CPU as one kernel, not one a step.
 
     Such a kernel can call no library, so it must hold no large product, factoring or
-    scatter. From 0.12 on, XLA joins small loops by itself.
+    scatter.
     """
     compiled = jax.jit(function, **options)
 
@@ -91,10 +97,7 @@ def as_one_kernel(function: Callable[..., T], **options: Any) -> Callable[..., T
         result = compiled(*arguments)
         return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
-    if jax.__version_info__ >= (0, 12):
-        return compiled
-    no_library = {"xla_cpu_experimental_ynn_fusion_type": ""}
-    return jax.jit(marked, compiler_options=no_library, **options)
+    return jax.jit(marked, compiler_options=ONE_KERNEL, **options)
 
 
 def add(left: T, right: T) -> T:

@@ -148,7 +148,7 @@ class Design(ABC):
 
     @abstractmethod
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
-        """Pass `carry` through `step` for each batch of `size` rows, in this order.
+        """Pass `carry` through `step` for each block of `size` rows, in this order.
 
         The order may end in -1s, which stand for no row. The step is a pytree and a
         JAX function.

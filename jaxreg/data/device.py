@@ -68,7 +68,7 @@ class DeviceDesign(Design):
 
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         if not tracing():
-            simple = getattr(step, "elementwise", False)
+            simple = self.y.ndim == 1 and getattr(step, "elementwise", False)
             return (_scan_as_one_kernel if simple else _scan)(
                 self, step, carry, order, size
             )

@@ -21,7 +21,8 @@ from jaxreg.data.windows import Windows, aligned_empty
 T = TypeVar("T")
 
 PRODUCT_ROWS = 2048  # with fewer, adding up Gram matrices rivals computing them
-GATHER_BYTES, GATHER_ROWS = 2**22, 2**14
+GATHER_BYTES = 2**22
+BUFFERS = 3
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,23 @@ class HostDesign(Design):
 
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         """This thread gathers the next rows while JAX's works on the last ones."""
-        batches = max(min(GATHER_BYTES // self.X[0].nbytes, GATHER_ROWS) // size, 1)
-        rows, places = batches * size, np.arange(batches * size, dtype=np.int32)
-        shape = rows, self.X.shape[1]
-        buffers = [aligned_empty(shape, self.X.dtype) for _ in order[::rows][:3]]
-        carries = deque([carry], maxlen=len(buffers))
+        room = min(GATHER_BYTES, max(self.X.nbytes // 16, GATHER_BYTES // 8))
+        rows = size * max(min(_power_of_two(room) // self.X[0].nbytes // size, 2**16), 1)
+        places, shape = np.arange(rows, dtype=np.int32), (rows, self.X.shape[1])
+        buffers = [aligned_empty(shape, self.X.dtype) for _ in order[::rows][:BUFFERS]]
+        frame = DeviceDesign.like(self, None, None, None)
+        frame, step, carry, listed = jax.device_put((frame, step, carry, places))
+        carries = deque([carry], maxlen=BUFFERS)
         for part, X in zip(chunks(range(len(order)), rows), cycle(buffers)):
-            index = np.resize(order[part], rows)
+            index = order[part]
+            if len(index) < rows:
+                listed = np.where(places < len(index), places, -1)
+                index = np.resize(index, rows)
+            y = self.y[index]
+            weight = None if self.weight is None else self.weight[index]
             jax.block_until_ready(carries[0])  # whatever read this buffer is done
             self._gather(index, X)
-            weight = None if self.weight is None else self.weight[index]
-            chunk = DeviceDesign.like(self, X, self.y[index], weight)
-            listed = np.where(places < part.stop - part.start, places, -1)
+            chunk = DeviceDesign.like(frame, X, y, weight)
             carries.append(chunk.scan(step, carries[-1], listed, size))
         return jax.device_get(carries[-1])
 
@@ -91,6 +97,10 @@ class HostDesign(Design):
             out[:] = self.X.T.take(rows, axis=1).T
         else:
             out[:] = self.X[rows]
+
+
+def _power_of_two(limit: int) -> int:
+    return 1 << limit.bit_length() - 1
 
 
 def _add_into(total: T, term: T) -> T:

@@ -30,5 +30,7 @@ class Moments(NamedTuple):
 
 
 def _sums(block: Block) -> tuple[Array, Array]:
-    weight = xp.ones_like(block.X[:, 0]) if block.weight is None else block.weight
-    return weight @ block.X, weight @ (block.X * block.X)
+    X, weight = block.X, block.weight
+    if weight is None:
+        return xp.ones_like(X[:, 0]) @ X, xp.einsum("ij,ij->j", X, X)
+    return weight @ X, weight @ (X * X)

@@ -28,6 +28,7 @@ ALIGNMENT = 64
 VIEW_BYTES = 2**24  # large enough that calling JAX costs little beside the work
 COPY_BYTES = 2**22  # small enough that a copy is still in cache when it is read
 MOST_ROWS = 2**16
+SPLITS_LOOPS = jax.__version_info__ < (0, 12)  # later, XLA joins a small loop itself
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -61,7 +62,7 @@ class Windows:
 
     def sweep(self, kernel: Kernel[T], theta: Array) -> T:
         simple = theta.ndim == 1 and getattr(kernel, "elementwise", False)
-        sweep = _sweep_as_one_kernel if simple else _sweep_compiled
+        sweep = _sweep_as_one_kernel if simple and SPLITS_LOOPS else _sweep_compiled
         run = partial(sweep, kernel, self.block_rows, self.by_column, self.frame, theta)
 
         def total(share: range) -> T:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxreg.arrays import Array, tracing
+from jaxreg.arrays import Array, as_one_kernel, tracing
 from jaxreg.data.design import Design
 from jaxreg.data.device import DeviceDesign
 from jaxreg.solvers.result import History, Status
@@ -20,6 +20,7 @@ EPOCHS_PER_CALL = 32
 
 _begin = jax.jit(epochs.begin)
 _advance = jax.jit(epochs.advance, static_argnums=4)
+_advance_as_one_kernel = as_one_kernel(epochs.advance, static_argnums=4)
 
 
 def begin(run: Run, course: Course, origins: Array, past: tuple | None) -> State:
@@ -30,8 +31,8 @@ def begin(run: Run, course: Course, origins: Array, past: tuple | None) -> State
 def rows_to_visit(data: Design) -> Array:
     """A row of no weight takes no step. A trace cannot know which those are."""
     if tracing() or data.weight is None:
-        return np.arange(len(data.y), dtype=np.int32)
-    return np.flatnonzero(data.weight).astype(np.int32)
+        return np.arange(len(data.y))
+    return np.flatnonzero(data.weight)
 
 
 def descend(
@@ -73,20 +74,23 @@ def _calls(
 ) -> Iterator[tuple[State, History]]:
     """NumPy shuffles, because it is over ten times as fast at that as JAX."""
     advance, room, padding = epochs.advance, 1, 0
-    if run.batch_size is None:
+    if run.swept:
         rows = rows[:0]
     if isinstance(run.data, DeviceDesign):
         length = len(run.data.y) if len(rows) else 1
         room = min(max(ROWS_PER_CALL // length, 1), EPOCHS_PER_CALL)
         advance, padding = _advance, length - len(rows)
-        run = jax.device_put(run) if isinstance(run.data.X, jax.Array) else run
-    orders = np.full((room, len(rows) + padding), -1, np.int32)
+        if isinstance(run.data.X, jax.Array):
+            run = jax.device_put(run)
+        elif run.rule.elementwise and run.data.y.ndim == 1:
+            advance = _advance_as_one_kernel
+    orders = np.full((room, len(rows) + padding), -1)
     orders[:, : len(rows)] = rows
     rng = np.random.default_rng([int(seed or 0), int(state.course.steps)])
     for first in range(0, max(limit, 1), room):
         if seed is not None:
-            shuffled = orders[: limit - first, : len(rows)]
-            rng.permuted(shuffled, axis=1, out=shuffled)
+            for order in orders[: limit - first]:
+                rng.shuffle(order[: len(rows)])
         stop = min(first + room, limit)
         state, history = advance(run, state, Partial(_row, orders), stop, room)
         yield state, history

@@ -17,6 +17,7 @@ from jaxreg.objective import RowLoss
 from jaxreg.solvers.result import History, Status
 from jaxreg.solvers.sgd.steps import Course, Rule
 
+BLOCK_ROWS = 32
 DIVERGED = 1e8  # growth in the mean square of the rows' slopes
 SLOWEST_ADAPTIVE_RATE = 1e-6  # as in scikit-learn
 
@@ -84,10 +85,15 @@ class Run:
     tol: Array | None
     floor: Array  # the share of the first loss under which `tol` stops being relative
     patience: Array
-    batch_size: int | None = static()  # None takes gradients from the readings
+    swept: bool = static()  # whether the readings give the gradient of the one batch
     early_stopping: bool = static()
     adaptive: bool = static()
     keep_path: bool = static()
+
+    @property
+    def block_rows(self) -> int:
+        """Small batches are standardised several at a time."""
+        return max(BLOCK_ROWS // self.rule.batch_size, 1) * self.rule.batch_size
 
     def read(self, theta: Array, data: Design | None = None) -> Reading:
         data = data or self.watched or self.data
@@ -139,7 +145,7 @@ def begin(run: Run, course: Course, origins: Array, past: tuple | None) -> State
         curvature += past[1] * (past[0] - curvature)
     reach, slack, rule = None, None, run.rule
     if run.squares is not None:
-        ridge = run.data.per_column(rule.penalty.l2 * rule.scale**2, 0)
+        ridge = rule.penalty.l2 * rule.scale**2
         stiffness = curvature * run.squares + ridge
         reach = 1 / xp.where(stiffness > 0, stiffness, 1)
         slack = rule.kink * reach * xp.sign(now.theta) if past is None else course.slack
@@ -204,7 +210,7 @@ def advance(
 def _descend(run: Run, state: State, order: Array) -> State:
     """Take one epoch's steps. An automatic rate takes them back if they did harm."""
     rule, automatic = run.rule_for(state), run.spread is not None
-    if run.batch_size is None:
+    if run.swept:
         # Nesterov's momentum, with the gradient extrapolated like the parameters.
         age = state.momentum_age
         now, before, push = state.now, state.before, automatic * age / (age + 3)
@@ -217,7 +223,7 @@ def _descend(run: Run, state: State, order: Array) -> State:
         course = course if tracing() else jax.device_get(course)
         leeway = 16 * np.finfo(run.data.dtype).eps * now.magnitude
     else:
-        course = run.data.scan(rule, state.course, order, run.batch_size)
+        course = run.data.scan(rule, state.course, order, run.block_rows)
         leeway = 10 * state.start.magnitude
     now = run.read(rule.model(course))
     after = state._replace(
@@ -226,7 +232,7 @@ def _descend(run: Run, state: State, order: Array) -> State:
         before=state.now,
         value=run.value(now),
         curvature=run.loss_weight * now.curvature,
-        momentum_age=state.momentum_age + int(run.batch_size is None),
+        momentum_age=state.momentum_age + int(run.swept),
     )
     if automatic:
         back = state._replace(

@@ -15,7 +15,7 @@ def inverse(rate: Array, delay: Array, steps: Array) -> Array:
 
 
 def inverse_root(delay: Array, steps: Array) -> Array:
-    return (1 + steps / delay) ** -0.5
+    return 1 / xp.sqrt(1 + steps / delay)
 
 
 def constant(rate: Array, steps: Array) -> Array:

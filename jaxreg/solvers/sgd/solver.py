@@ -186,6 +186,9 @@ class SGD:
         # Then the gradient comes with each epoch's reading, and X is read in place.
         swept = full and self.optimizer is None
         average = self.average or (self._automatic and not full)
+        l1 = None if penalty.is_ridge else data.per_column(penalty.l1, 0)
+        penalty = penalty._replace(l2=data.per_column(penalty.l2, 0), l1=l1)
+        scale = data.per_column(data.scale, 1)
         kink = penalty.kink if self.proximal else None
         squares = None if moments is None else conditioning.mean_squares(data, moments)
         spread = None
@@ -193,8 +196,8 @@ class SGD:
             spread = conditioning.batch_spread(data, squares, None if full else size)
         rule = Rule(
             penalty=penalty,
-            scale=data.scale,
-            kink=None if kink is None else data.per_column(kink * data.scale, 0),
+            scale=scale,
+            kink=None if kink is None else kink * scale,
             reach=None,
             schedule=self._schedule(data.width, full),
             gain=number(1),
@@ -202,6 +205,7 @@ class SGD:
             curvature=None,
             average_from=number(average) if average else None,
             loss=objective.loss,
+            batch_size=0 if swept else size,
             optimizer=self.optimizer,
             forgetting=0 if self.average else RECENT,
         )
@@ -225,7 +229,7 @@ class SGD:
             tol=None if tol is None else xp.asarray(tol, float),
             floor=number(1e-6 if objective.loss.function is losses.squared else 0.03),
             patience=np.int32(self.patience),
-            batch_size=None if swept else size,
+            swept=swept,
             early_stopping=bool(self.early_stopping),
             adaptive=bool(self.adaptive),
             keep_path=bool(self.keep_path),

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxreg.arrays import Array
 from jaxreg.data.block import Block
@@ -34,7 +35,7 @@ class Rule:
     optimiser, and when `reach` is the rate it is the plain proximal step.
     """
 
-    penalty: Penalty
+    penalty: Penalty  # with a strength of 0 for the intercept
     scale: Array  # turns parameters into the user's coefficients
     kink: Array | None  # the L1 strength on each column, for proximal steps
     reach: Array | None  # the length of the proximal step; None for the rate
@@ -44,26 +45,38 @@ class Rule:
     curvature: Array | None  # if given, no row's step may overshoot by this measure
     average_from: Array | None
     loss: RowLoss = static()
+    batch_size: int = static()
     optimizer: Any = static()
     forgetting: int = static()  # step t has weight t ** forgetting in the average
 
     @property
     def elementwise(self) -> bool:
-        plain = self.optimizer is None and self.penalty.sharpness is None
-        return plain and self.loss.elementwise
+        return self.optimizer is None and self.loss.elementwise
 
     def rate(self, course: Course) -> Array:
         return self.gain * self.schedule(course.steps)
 
     def __call__(self, course: Course, block: Block, count: Array) -> Course:
-        """Take a step on the mean loss of a batch, which has `count` real rows."""
-        if self.curvature is None:
-            weight = block.weight * (self.row_weight / count).astype(block.X.dtype)
-        else:  # a short last batch is noisier, so it takes a shorter step
-            weight = block.weight * (self.row_weight / len(block.X))
-            size = (block.X**2).sum(axis=1) + block.fit_intercept
-            weight /= jnp.maximum(self.rate(course) * self.curvature * weight * size, 1)
-        block = block._replace(weight=weight.astype(block.X.dtype))
+        """Step through a block of whole batches, whose first `count` rows are real."""
+        X, size = block.columns(), self.batch_size
+        rows = X, block.y, block.weight * self.row_weight, (X * X).sum(axis=1)
+
+        def step(i: Array, course: Course) -> Course:
+            X, y, weight, square = (
+                lax.dynamic_slice_in_dim(each, i * size, size) for each in rows
+            )
+            if self.curvature is None:
+                weight /= jnp.minimum(count - i * size, size)
+            else:  # a short last batch is noisier, so it takes a shorter step
+                overshoot = self.rate(course) * self.curvature * weight * square
+                weight /= jnp.maximum(overshoot, size)
+            return self._step(course, Block(X, y, weight.astype(X.dtype), False, size))
+
+        if len(X) == size:
+            return step(0, course)
+        return lax.fori_loop(0, -(count // -size), step, course)
+
+    def _step(self, course: Course, block: Block) -> Course:
         _, slopes = self.loss.values_and_slopes(block.scores(course.theta), block.y)
 
         def value(theta: Array) -> Array:
@@ -109,7 +122,7 @@ class Rule:
         )
 
     def coef(self, theta: Array) -> Array:
-        return (theta[..., : len(self.scale)] * self.scale).T
+        return (theta * self.scale).T
 
     def differentiated(self, theta: Array) -> Array:
         """The part of the penalty that proximal steps do not handle."""
