@@ -85,19 +85,20 @@ def put(array: Array, index: Array, value: Array) -> Array:
     return array
 
 
-def as_one_kernel(function: Callable[..., T], **options: Any) -> Callable[..., T]:
-    """Compile a loop of simple arithmetic for the CPU as one kernel, not one a step.
+def jit_for_cpu(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """Compile a whole program for the CPU, in which `one_kernel` may be used."""
+    return jax.jit(function, compiler_options=ONE_KERNEL, **options)
 
-    Such a kernel can call no library, so it must hold no large product, factoring or
-    scatter.
+
+def one_kernel(loop: Callable[[], T]) -> T:
+    """Run a loop of simple arithmetic as one CPU kernel, and not one for each step.
+
+    That makes short steps up to 30 times as fast. The kernel can call no library, so
+    it must hold no matrix product, factoring or scatter. XLA aborts on an input that
+    the kernel does not use, so the loop closes over its inputs and takes no others.
     """
-    compiled = jax.jit(function, **options)
-
-    def marked(*arguments: Any) -> T:
-        result = compiled(*arguments)
-        return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
-
-    return jax.jit(marked, compiler_options=ONE_KERNEL, **options)
+    result = jax.jit(loop)()
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 
 
 def add(left: T, right: T) -> T:

@@ -15,7 +15,6 @@ from jaxreg.solvers import LBFGS, SGD, ClosedForm, Newton, Solver, Status
 # its derivatives cost as much as so many of them.
 NEWTON_PRODUCTS, PRODUCTS_PER_LOSS = 1.6e7, 600
 KINKED = (losses.hinge, losses.perceptron)
-CLASSIFYING = (losses.logistic, losses.softmax, *losses.MARGIN_LOSSES)
 FAILURES = {
     Status.NOT_FINITE: "The objective is not finite, although X and y are. Check that "
     "the loss and its slope are finite at a score of 0, and rescale any huge values.",
@@ -158,7 +157,7 @@ def _check_targets(loss: losses.Loss, y: Array) -> None:
             f"losses.softmax needs y as rows x classes, but its shape is {y.shape}. "
             "One-hot encode the labels, or use LogisticRegression."
         )
-    if loss in CLASSIFYING and y.dtype != bool and not tracing():
+    if loss in losses.CLASSIFYING and y.dtype != bool and not tracing():
         values = np.asarray(y)
         if values.min() < 0 or values.max() > 1:
             inputs.require_finite(values, "y")

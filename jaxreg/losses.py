@@ -142,5 +142,7 @@ class epsilon_insensitive:
         return jnp.square(excess) if self.squared else excess
 
 
-# These take y in {0, 1}; a matrix of such columns fits one against the rest.
+# All take y between 0 and 1. With a column for each class, all but softmax fit each
+# class against the rest.
 MARGIN_LOSSES = (hinge, squared_hinge, modified_huber, perceptron)
+CLASSIFYING = (logistic, softmax, *MARGIN_LOSSES)

@@ -11,13 +11,31 @@ from sklearn import datasets, linear_model
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from jaxreg import LinearRegression, LogisticRegression, Ridge, losses
+from jaxreg import (
+    LinearRegression,
+    LogisticRegression,
+    PolynomialFeatures,
+    Ridge,
+    SGDClassifier,
+    SGDRegressor,
+    StandardScaler,
+    losses,
+)
 
-MODELS = [LinearRegression, Ridge, LogisticRegression]
+MODELS = [LinearRegression, Ridge, LogisticRegression, SGDRegressor, SGDClassifier]
+TRANSFORMERS = [StandardScaler, PolynomialFeatures]
+
+
+def excused(estimator):
+    if not type(estimator).__name__.startswith("SGD"):
+        return {}
+    return {"check_sample_weight_equivalence_on_dense_data": "repeats reshuffle rows"}
 
 
 @pytest.mark.filterwarnings("default")
-@parametrize_with_checks([model() for model in MODELS])
+@parametrize_with_checks(
+    [model() for model in MODELS + TRANSFORMERS], expected_failed_checks=excused
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from jaxreg import losses, penalties
-from jaxreg.solvers import LBFGS, ClosedForm, Newton
+from jaxreg.solvers import LBFGS, SGD, ClosedForm, Newton
 
 
 @pytest.mark.parametrize("solver", [ClosedForm(), Newton(), LBFGS()])
@@ -75,6 +75,8 @@ def test_bad_values_under_jit_give_nan(loss, shape):
         (Newton(), losses.logistic, ()),
         (LBFGS(), losses.logistic, ()),
         (LBFGS(), losses.softmax, (3,)),
+        (SGD(batch_size=32), losses.softmax, (3,)),
+        (SGD(batch_size=None), losses.squared, ()),
     ],
 )
 def test_solvers_lower_for_cuda_at_full_precision(solver, loss, scores, shape):

@@ -1,7 +1,7 @@
 """Dense data inside a compiled program, on any device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Self, TypeVar
 
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, add, as_one_kernel, tracing, widen
+from jaxreg.arrays import Array, add, one_kernel, tracing, widen
 from jaxreg.data.block import GPU_SLAB_ROWS, Block, Step
 from jaxreg.data.design import Design
 
@@ -47,11 +47,14 @@ def add_up(term: Callable[[Array], T], first: Array, stop: Array) -> T:
 class DeviceDesign(Design):
     """A pytree of the data, whose sums are loops in the program that holds it."""
 
+    # Whether that program is jaxreg's own, from `jit_for_cpu`.
+    on_cpu: bool = field(default=False, metadata={"static": True})
+
     @classmethod
     def like(cls, other: Design, X: Array, y: Array, weight: Array | None) -> Self:
         """These rows in the frame of any design, for kernels that need no total."""
         frame = other.shift, other.scale, other.fit_intercept, other.as_stored
-        return cls(X, y, weight, None, *frame, other.stored, other.dtype)
+        return cls(X, y, weight, None, *frame, other.stored, other.dtype, True)
 
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
         if not tracing():
@@ -67,11 +70,11 @@ class DeviceDesign(Design):
         return self._fold(lambda block: kernel(block, theta), rows, stored_floats)
 
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
-        if not tracing():
-            simple = self.y.ndim == 1 and getattr(step, "elementwise", False)
-            return (_scan_as_one_kernel if simple else _scan)(
-                self, step, carry, order, size
-            )
+        simple = self.y.ndim == 1 and getattr(step, "elementwise", False)
+        loop = partial(self._scan, step, carry, order, size)
+        return one_kernel(loop) if self.on_cpu and simple else loop()
+
+    def _scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         count = (order >= 0).sum()
         order = jnp.pad(order, (0, -len(order) % size), constant_values=-1)
 
@@ -100,7 +103,7 @@ class DeviceDesign(Design):
         X, y = pad(other.X, other.X.shape), pad(other.y, other.y.shape)
         weight = pad(1.0 if other.weight is None else other.weight, ())
         frame = other.shift, other.scale, other.fit_intercept, other.as_stored
-        return cls(X, y, weight, other.total_weight, *frame, X.dtype, X.dtype)
+        return cls(X, y, weight, other.total_weight, *frame, X.dtype, X.dtype, True)
 
     def _fold(self, kernel: Callable[[Block], T], cpu_rows: int, floats: int) -> T:
         n = len(self.X)
@@ -133,5 +136,3 @@ class DeviceDesign(Design):
 
 
 _sum = jax.jit(DeviceDesign.sum, static_argnums=(1, 2))
-_scan = jax.jit(DeviceDesign.scan, static_argnums=4)
-_scan_as_one_kernel = as_one_kernel(DeviceDesign.scan, static_argnums=4)

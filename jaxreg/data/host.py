@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, widen
+from jaxreg.arrays import Array, jit_for_cpu, widen
 from jaxreg.data.block import Block, Step
 from jaxreg.data.design import Design
 from jaxreg.data.device import DeviceDesign, product_rows
@@ -57,7 +57,9 @@ class HostDesign(Design):
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         """This thread gathers the next rows while JAX's works on the last ones."""
         room = min(GATHER_BYTES, max(self.X.nbytes // 16, GATHER_BYTES // 8))
-        rows = size * max(min(_power_of_two(room) // self.X[0].nbytes // size, 2**16), 1)
+        rows = size * max(
+            min(_power_of_two(room) // self.X[0].nbytes // size, 2**16), 1
+        )
         places, shape = np.arange(rows, dtype=np.int32), (rows, self.X.shape[1])
         buffers = [aligned_empty(shape, self.X.dtype) for _ in order[::rows][:BUFFERS]]
         frame = DeviceDesign.like(self, None, None, None)
@@ -73,7 +75,7 @@ class HostDesign(Design):
             jax.block_until_ready(carries[0])  # whatever read this buffer is done
             self._gather(index, X)
             chunk = DeviceDesign.like(frame, X, y, weight)
-            carries.append(chunk.scan(step, carries[-1], listed, size))
+            carries.append(_scan(chunk, step, carries[-1], listed, size))
         return jax.device_get(carries[-1])
 
     @cached_property
@@ -97,6 +99,9 @@ class HostDesign(Design):
             out[:] = self.X.T.take(rows, axis=1).T
         else:
             out[:] = self.X[rows]
+
+
+_scan = jit_for_cpu(DeviceDesign.scan, static_argnums=4)
 
 
 def _power_of_two(limit: int) -> int:

@@ -15,7 +15,11 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, data: Design) -> "Moments":
         """Measure them in one pass. The design's shift keeps digits from cancelling."""
-        first, second = (each / data.total_weight for each in data.sum(_sums))
+        return cls.from_sums(data, *data.sum(_sums))
+
+    @classmethod
+    def from_sums(cls, data: Design, values: Array, squares: Array) -> "Moments":
+        first, second = values / data.total_weight, squares / data.total_weight
         variance = xp.maximum(second - first**2, 0) / data.scale / data.scale
         return cls(data.total_weight, data.shift + first / data.scale, variance)
 

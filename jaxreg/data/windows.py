@@ -9,14 +9,14 @@ rows at both ends, or any other memory order) is copied, one window at a time.
 import math
 from collections.abc import Iterator
 from functools import partial, reduce
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, add, as_one_kernel
+from jaxreg.arrays import Array, add, jit_for_cpu, one_kernel
 from jaxreg.data.block import Kernel
 from jaxreg.data.design import Design
 from jaxreg.data.device import CACHED_FLOATS, DeviceDesign, add_up, block_rows
@@ -146,4 +146,6 @@ def _sweep(
 _sweep_compiled = jax.jit(_sweep, static_argnums=(0, 1, 2))
 
 
-_sweep_as_one_kernel = as_one_kernel(_sweep, static_argnums=(0, 1, 2))
+@partial(jit_for_cpu, static_argnums=(0, 1, 2))
+def _sweep_as_one_kernel(*arguments: Any) -> Any:
+    return one_kernel(partial(_sweep, *arguments))

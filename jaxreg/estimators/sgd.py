@@ -33,6 +33,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
     Args:
         learning_rate: "auto" needs no scaled columns and no tuning; with an `eta0`
             it means "invscaling". Also a number or an optax schedule.
+        max_iter: None is 1,000 epochs, or 10,000 of the full batch.
         tol: the relative fall in the objective that counts as progress.
         batch_size: a number of rows, or None for all. "auto" is 1 with a rate of your
             own, and otherwise grows with the rows.
@@ -52,7 +53,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         alpha: float = 1e-4,
         l1_ratio: float = 0.15,
         fit_intercept: bool = True,
-        max_iter: int = 1000,
+        max_iter: int | None = None,
         tol: float | str | None = "auto",
         shuffle: bool = True,
         verbose: int = 0,
@@ -142,7 +143,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         alpha: float = 1e-4,
         l1_ratio: float = 0.15,
         fit_intercept: bool = True,
-        max_iter: int = 1000,
+        max_iter: int | None = None,
         tol: float | str | None = "auto",
         shuffle: bool = True,
         verbose: int = 0,

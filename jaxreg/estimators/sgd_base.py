@@ -40,7 +40,7 @@ class SGDModel(LinearModel):
     alpha: float
     l1_ratio: float
     fit_intercept: bool
-    max_iter: int
+    max_iter: int | None
     tol: Any
     shuffle: bool
     verbose: int
@@ -71,7 +71,8 @@ class SGDModel(LinearModel):
     ) -> dict[str, Any]:
         """Fit, and return the fitted attributes. `coef_` is scores x features."""
         require_choice("fit_intercept", self.fit_intercept, (True, False))
-        require_number("max_iter", self.max_iter, _is_count, "an integer >= 1")
+        if self.max_iter is not None:
+            require_number("max_iter", self.max_iter, _is_count, "an integer >= 1")
         require_number(
             "n_iter_no_change", self.n_iter_no_change, _is_count, "1 or more"
         )

@@ -5,17 +5,40 @@ import numpy as np
 from jaxreg.arrays import Array, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design
+from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
 from jaxreg.data.moments import Moments
 from jaxreg.linalg import TINY
 
 PROBE_ROWS = 512
 POWER_STEPS = 6
+PEAK_SHARE = 4  # one value may have this many times the square of a typical row
 
 
-def preconditioned(data: Design, moments: Moments, l2: Array) -> Design:
-    """Centre the columns, and give each a curvature of 1, the penalty's included."""
+def measure(data: Design) -> tuple[Moments, Array]:
+    """Return the columns' moments, and the typical square of their largest values."""
+    if isinstance(data, DeviceDesign) or data.X.size <= SMALL_FLOATS:
+        first, second, fourth = data.sum(_power_sums)
+    else:
+        first, second, fourth = data.sweep(_power_sums, np.zeros(1))
+    peak = fourth / xp.maximum(second, TINY) / data.scale / data.scale
+    return Moments.from_sums(data, first, second), peak
+
+
+def _power_sums(block: Block, _: Array = None) -> tuple[Array, Array, Array]:
+    X, squares = block.X, block.X * block.X
+    weight = xp.ones_like(X[:, 0]) if block.weight is None else block.weight
+    return weight @ X, weight @ squares, weight @ (squares * squares)
+
+
+def preconditioned(data: Design, moments: Moments, peak: Array, l2: Array) -> Design:
+    """Centre the columns, and give each a curvature of 1, the penalty's included.
+
+    A column with outliers gets less. Steps on those rows would have to be cut short,
+    which would bias the fit for as long as it lasted.
+    """
     shift = moments.mean * data.fit_intercept
     square = moments.variance + (moments.mean - shift) ** 2 + l2
+    square += peak / (PEAK_SHARE * data.width)
     return data.reframed(shift, xp.where(square > 0, square, 1) ** -0.5)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxreg.arrays import Array, as_one_kernel, tracing
+from jaxreg.arrays import Array, jit_for_cpu, tracing
 from jaxreg.data.design import Design
 from jaxreg.data.device import DeviceDesign
 from jaxreg.solvers.result import History, Status
@@ -20,7 +20,7 @@ EPOCHS_PER_CALL = 32
 
 _begin = jax.jit(epochs.begin)
 _advance = jax.jit(epochs.advance, static_argnums=4)
-_advance_as_one_kernel = as_one_kernel(epochs.advance, static_argnums=4)
+_advance_on_cpu = jit_for_cpu(epochs.advance, static_argnums=4)
 
 
 def begin(run: Run, course: Course, origins: Array, past: tuple | None) -> State:
@@ -79,11 +79,9 @@ def _calls(
     if isinstance(run.data, DeviceDesign):
         length = len(run.data.y) if len(rows) else 1
         room = min(max(ROWS_PER_CALL // length, 1), EPOCHS_PER_CALL)
-        advance, padding = _advance, length - len(rows)
-        if isinstance(run.data.X, jax.Array):
-            run = jax.device_put(run)
-        elif run.rule.elementwise and run.data.y.ndim == 1:
-            advance = _advance_as_one_kernel
+        advance, padding = _advance_on_cpu, length - len(rows)
+        if not run.data.on_cpu:
+            advance, run = _advance, jax.device_put(run)
     orders = np.full((room, len(rows) + padding), -1)
     orders[:, : len(rows)] = rows
     rng = np.random.default_rng([int(seed or 0), int(state.course.steps)])

@@ -18,6 +18,7 @@ from jaxreg.solvers.result import History, Status
 from jaxreg.solvers.sgd.steps import Course, Rule
 
 BLOCK_ROWS = 32
+LONG_RUN = 100  # epochs
 DIVERGED = 1e8  # growth in the mean square of the rows' slopes
 SLOWEST_ADAPTIVE_RATE = 1e-6  # as in scikit-learn
 
@@ -85,6 +86,7 @@ class Run:
     tol: Array | None
     floor: Array  # the share of the first loss under which `tol` stops being relative
     patience: Array
+    full: bool = static()  # whether all rows make one batch
     swept: bool = static()  # whether the readings give the gradient of the one batch
     early_stopping: bool = static()
     adaptive: bool = static()
@@ -109,6 +111,11 @@ class Run:
     def value(self, reading: Reading) -> Array:
         cost = xp.asarray(_cost(self.rule, reading.theta))
         return self.loss_weight * reading.loss + cost
+
+    def rounding(self, reading: Reading) -> Array:
+        """How far rounding, of the losses and of the scores, may move a mean loss."""
+        moved = xp.sqrt(reading.slope_square * xp.vdot(reading.theta, reading.theta))
+        return 16 * np.finfo(self.data.dtype).eps * (reading.magnitude + moved)
 
     def rule_for(self, state: State) -> Rule:
         gain = state.caution
@@ -221,10 +228,11 @@ def _descend(run: Run, state: State, order: Array) -> State:
         course = state.course._replace(theta=theta)
         course = _update(rule, course, run.loss_weight * gradient)
         course = course if tracing() else jax.device_get(course)
-        leeway = 16 * np.finfo(run.data.dtype).eps * now.magnitude
+        uphill = xp.vdot(theta - course.theta, course.theta - now.theta) > 0
+        age, leeway = xp.where(uphill, 0, age + 1), run.rounding(now)
     else:
         course = run.data.scan(rule, state.course, order, run.block_rows)
-        leeway = 10 * state.start.magnitude
+        age, leeway = state.momentum_age, 10 * state.start.magnitude
     now = run.read(rule.model(course))
     after = state._replace(
         course=course,
@@ -232,7 +240,7 @@ def _descend(run: Run, state: State, order: Array) -> State:
         before=state.now,
         value=run.value(now),
         curvature=run.loss_weight * now.curvature,
-        momentum_age=state.momentum_age + int(run.swept),
+        momentum_age=age,
     )
     if automatic:
         back = state._replace(
@@ -268,7 +276,8 @@ def _judge_progress(
 ) -> State:
     watched = held_out if run.early_stopping else state.value
     least = run.tol * (state.now.magnitude + run.floor * state.start.magnitude)
-    least *= 1 if run.early_stopping else run.loss_weight
+    if not run.early_stopping:  # progress is worth less, the longer it takes
+        least *= run.loss_weight * xp.maximum(state.epoch / LONG_RUN, 1)
     improved = watched < state.mark - least
     stale = xp.where(improved, 0, state.stale + 1)
     done, caution = stale >= run.patience, state.caution
@@ -280,6 +289,8 @@ def _judge_progress(
         # Slow progress adds up, so the whole later half of the run must have made
         # none. And a rising objective may be the start of a divergence.
         done &= (2 * stale >= state.epoch) & (state.value <= value_before + least)
+        if run.full:  # with no noise, only momentum can hold it above its lowest
+            done &= state.value <= state.mark + least + run.rounding(state.now)
     return state._replace(
         mark=xp.where(improved, watched, state.mark),
         stale=stale,

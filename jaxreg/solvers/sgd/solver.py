@@ -35,7 +35,7 @@ class SGD:
             optax schedule. It multiplies the gradient of a batch's mean loss.
         batch_size: "auto", a number of rows, or None for all of them.
         optimizer: an optax optimiser, which brings its own rate.
-        max_epochs: the most passes over the rows.
+        max_epochs: the most passes over the rows: 1,000, or 10,000 full batches.
         tol: the relative fall in the objective that counts as progress. "auto" is
             1e-3, or 1e-12 for the full batch; None runs every epoch.
         patience: the fewest epochs without progress before it stops.
@@ -60,7 +60,7 @@ class SGD:
     _: KW_ONLY
     batch_size: int | str | None = "auto"
     optimizer: Any = None
-    max_epochs: int = 1000
+    max_epochs: int | None = None
     tol: Any = "auto"
     patience: int = 5
     early_stopping: bool = False
@@ -90,7 +90,10 @@ class SGD:
                 size in ("auto", None) or _counts(size, 1),
                 "'auto', None or an integer >= 1",
             ),
-            "max_epochs": (_counts(self.max_epochs, 1), "an integer >= 1"),
+            "max_epochs": (
+                self.max_epochs is None or _counts(self.max_epochs, 1),
+                "None or an integer >= 1",
+            ),
             "patience": (_counts(self.patience, 1), "an integer >= 1"),
             "average": (
                 self.average in (True, False) or _counts(self.average, 0),
@@ -119,7 +122,7 @@ class SGD:
                 "early_stopping needs rows to watch: pass X_val and y_val."
             )
         given, rows = objective.data, driver.rows_to_visit(objective.data)
-        data, moments = self._frame(objective, len(rows))
+        data, moments, peak = self._frame(objective, len(rows))
         run = self._run(objective, data, moments, len(rows))
 
         zero = xp.zeros(objective.shape)
@@ -133,10 +136,9 @@ class SGD:
             past = self.resume["curvature"], seen / (seen + len(rows))
         course = self._course(run, origin)
         first = driver.begin(run, course, xp.stack([origin, guess, zero]), past)
+        limit = self.max_epochs or (10_000 if self._is_full(len(rows)) else 1000)
         seed = self.seed if self.shuffle else None
-        state, history = driver.descend(
-            run, first, rows, seed, self.max_epochs, self.verbose
-        )
+        state, history = driver.descend(run, first, rows, seed, limit, self.verbose)
 
         theta = state.best if self.early_stopping else state.now.theta
         blown = state.now.slope_square > DIVERGING * state.start.slope_square
@@ -146,10 +148,18 @@ class SGD:
         result = Result.of(
             given.parameters(*data.coefficients(theta)), status, state.epoch
         )
-        progress = self._progress(data, state, first, theta, moments, len(rows))
+        progress = self._progress(data, state, first, theta, len(rows))
+        if moments is not None:
+            progress |= {
+                "mean": moments.mean,
+                "variance": moments.variance,
+                "peak": peak,
+            }
         return result._replace(history=history, progress=progress)
 
-    def _frame(self, objective: Objective, count: int) -> tuple[Design, Moments | None]:
+    def _frame(
+        self, objective: Objective, count: int
+    ) -> tuple[Design, Moments | None, Array]:
         """Choose the units of the parameters, and measure the columns if need be."""
         data, penalty = objective.data, objective.penalty
         wanted = (
@@ -158,14 +168,21 @@ class SGD:
             else self.precondition
         )
         if not (wanted or self._automatic or penalty.kink is not None):
-            return data.unframed(), None
-        moments = Moments.of(data)._replace(total=count)
+            return data.unframed(), None, None
+        moments, peak = conditioning.measure(data)
+        moments = moments._replace(total=count)
         if self.resume and "mean" in self.resume:
             earlier = (self.resume[key] for key in ("rows", "mean", "variance"))
             moments = Moments(*earlier).merged(moments)
+            peak = xp.maximum(peak, self.resume["peak"])
         if not wanted:
-            return data.unframed(), moments
-        return conditioning.preconditioned(data, moments, penalty.l2), moments
+            return data.unframed(), moments, peak
+        spiky = peak * (not self._is_full(count))
+        return (
+            conditioning.preconditioned(data, moments, spiky, penalty.l2),
+            moments,
+            peak,
+        )
 
     def _batch(self, count: int) -> int:
         if self.batch_size != "auto":
@@ -173,6 +190,9 @@ class SGD:
         if not _is_auto(self.learning_rate):
             return 1
         return 4 ** (max(count // FEWEST_STEPS, 1).bit_length() - 1 >> 1)
+
+    def _is_full(self, count: int) -> bool:
+        return self._batch(count) == count and self.batch_size not in (1, "auto")
 
     def _run(
         self, objective: Objective, data: Design, moments: Moments | None, count: int
@@ -182,7 +202,7 @@ class SGD:
             objective.penalty,
             self._batch(count),
         )
-        full = size == count and self.batch_size not in (1, "auto")
+        full = self._is_full(count)
         # Then the gradient comes with each epoch's reading, and X is read in place.
         swept = full and self.optimizer is None
         average = self.average or (self._automatic and not full)
@@ -227,8 +247,9 @@ class SGD:
             squares=None if kink is None or (swept and not average) else squares,
             loss_weight=xp.asarray(self.loss_weight, float),
             tol=None if tol is None else xp.asarray(tol, float),
-            floor=number(1e-6 if objective.loss.function is losses.squared else 0.03),
+            floor=number(_floor(objective.loss.function)),
             patience=np.int32(self.patience),
+            full=full,
             swept=swept,
             early_stopping=bool(self.early_stopping),
             adaptive=bool(self.adaptive),
@@ -268,7 +289,6 @@ class SGD:
         state: State,
         first: State,
         theta: Array,
-        moments: Moments | None,
         count: int,
     ) -> dict:
         """What `resume` needs, as plain arrays. Users' pickles hold these keys."""
@@ -278,8 +298,6 @@ class SGD:
             "rows": count + (self.resume["rows"] if self.resume else 0),
             "curvature": xp.where(state.epoch > 1, state.curvature, first.curvature),
         }
-        if moments is not None:
-            kept |= {"mean": moments.mean, "variance": moments.variance}
         if self.optimizer is not None:
             kept["optimizer"] = jax.tree.leaves(course.optimizer_state)
         if course.slack is not None:
@@ -288,6 +306,14 @@ class SGD:
             kept["theta"] = (course.theta - theta) * unit
             kept["average"] = (course.average - theta) * unit
         return kept
+
+
+def _floor(loss: losses.Loss) -> float:
+    """The share of the first loss below which `tol` stops being relative.
+
+    Nearly separable classes let a loss creep down for ever, to no purpose.
+    """
+    return 3 if loss in losses.CLASSIFYING else 1e-6 if loss is losses.squared else 0.03
 
 
 def _is_auto(value: Any) -> bool:

@@ -12,6 +12,7 @@ from jaxreg.data.block import Block
 from jaxreg.data.design import static
 from jaxreg.objective import RowLoss
 from jaxreg.penalties import Penalty, soft_threshold
+from jaxreg.solvers.sgd import schedules
 
 
 class Course(NamedTuple):
@@ -51,7 +52,9 @@ class Rule:
 
     @property
     def elementwise(self) -> bool:
-        return self.optimizer is None and self.loss.elementwise
+        """Whether a step is known to need nothing but simple arithmetic."""
+        built_in = getattr(self.schedule.func, "__module__", None) == schedules.__name__
+        return built_in and self.optimizer is None and self.loss.elementwise
 
     def rate(self, course: Course) -> Array:
         return self.gain * self.schedule(course.steps)
