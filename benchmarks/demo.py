@@ -10,8 +10,9 @@ from sklearn.model_selection import train_test_split
 from tabulate import tabulate
 
 import jaxreg
+from benchmarks.objectives import objective
 from benchmarks.race import once, turn
-from benchmarks.workloads import LOGISTIC, OLS, RIDGE, objective
+from benchmarks.workloads import LOGISTIC, OLS, RIDGE
 
 TABLES = [
     ("diabetes", OLS, partial(datasets.load_diabetes, scaled=False)),
@@ -35,7 +36,7 @@ def main() -> None:
             on_gpu = library is jaxreg and device.platform != "cpu"
             fit = partial(model.fit, jnp.asarray(X) if on_gpu else X, y)
             first, warm = once(fit), turn(fit)
-            value = objective(kind, X, y, model.coef_, model.intercept_)
+            value = objective(kind, {}, X, y, model)
             score = model.score(X_test, y_test)
             rows.append([name, kind, label, score, value, warm * 1e3, first * 1e3])
     headers = ["data", "model", "library", "score", "objective", "warm ms", "first ms"]

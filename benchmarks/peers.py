@@ -1,54 +1,109 @@
 """Each peer's ways of fitting a workload. The race keeps the fastest of them."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from inspect import signature
 
+import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
-from benchmarks.workloads import LOGISTIC, OLS, RIDGE
+import jaxreg
+from benchmarks.workloads import LASSO, LOGISTIC, OLS, PATH, RIDGE, SVC
 
 
-def scikit_learn(model: str, shape: tuple[int, int], classes: int) -> dict:
-    from sklearn import linear_model
+class Path:
+    """A function with the signature of `lasso_path`, as a model with many `coef_`."""
 
-    # sag and saga, and liblinear on large data, are many times slower than these.
+    intercept_ = 0.0
+
+    def __init__(self, function: Callable, **options) -> None:
+        self.function, self.options = function, options
+
+    def fit(self, X, y) -> "Path":
+        self.coef_ = np.asarray(self.function(X, y, **self.options)[1]).T
+        return self
+
+
+def ours(model: str, params: dict) -> object:
+    if model == PATH:
+        return Path(jaxreg.lasso_path, **params)
+    return getattr(jaxreg, model)(**params)
+
+
+def scikit_learn(
+    model: str, params: dict, shape: tuple[int, int], classes: int
+) -> dict:
+    from sklearn import linear_model, preprocessing, svm
+
+    n, p = shape
+    if model == PATH:
+        return {"auto": Path(linear_model.lasso_path, **params)}
+    home = next(
+        each for each in (linear_model, preprocessing, svm) if hasattr(each, model)
+    )
+    params = {key: value for key, value in params.items() if key != "batch_size"}
+    make = partial(getattr(home, model), **params)
+    if model == LASSO:
+        return {"precompute": make(precompute=True)} if n > p else {"auto": make()}
+    # sag and saga, and liblinear on large L2 problems, are many times slower than these.
     solvers = {
         RIDGE: ["cholesky", "lsqr", "sparse_cg"],
         LOGISTIC: ["lbfgs", "newton-cg", "newton-cholesky"],
     }.get(model)
-    if classes == 2 and shape[0] <= 10_000:
+    if "l1_ratio" in params:
+        solvers = ["newton-cd-gram"] * hasattr(make(), "alpha")
+    if model == LOGISTIC and classes == 2 and (n <= 10_000 or not solvers):
         solvers.append("liblinear")
-    make = getattr(linear_model, model)
-    return (
-        {each: make(solver=each) for each in solvers} if solvers else {"lstsq": make()}
-    )
+    if solvers:
+        return {each: make(solver=each) for each in solvers}
+    return {{OLS: "lstsq", SVC: "liblinear"}.get(model, "auto"): make()}
 
 
-def glum(model: str, shape: tuple[int, int], classes: int) -> dict:
+def glum(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
     from glum import GeneralizedLinearRegressor
 
-    if classes > 2:
+    if model not in (OLS, RIDGE, LOGISTIC) or classes > 2:
         return {}
     family = "binomial" if classes else "normal"
     alpha = 0 if model == OLS else 1 / shape[0]
     # Its L-BFGS passes an argument that SciPy 1.18 no longer takes.
-    takes_iprint = "iprint" in signature(fmin_l_bfgs_b).parameters
+    has_lbfgs = "iprint" in signature(fmin_l_bfgs_b).parameters and not params
     return {
-        each: GeneralizedLinearRegressor(family=family, alpha=alpha, solver=each)
-        for each in ["auto", "lbfgs"][: 1 + takes_iprint]
+        each: GeneralizedLinearRegressor(
+            family=family, alpha=alpha, solver=each, **params
+        )
+        for each in ["auto", "lbfgs"][: 1 + has_lbfgs]
     }
 
 
-def intelex(model: str, shape: tuple[int, int], classes: int) -> dict:
+def intelex(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
     from sklearnex import linear_model
 
+    if model not in (OLS, RIDGE, LOGISTIC) or params:
+        return {}
     return {"auto": getattr(linear_model, model)()}
 
 
-def pytorch(model: str, shape: tuple[int, int], classes: int) -> dict:
+def skglm(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+    from skglm import Lasso
+
+    return {"auto": Lasso(**params)} if model == LASSO and shape[0] <= 10_000 else {}
+
+
+def celer(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+    from celer import Lasso, celer_path
+
+    if model == PATH:
+        return {"auto": Path(celer_path, pb="lasso", prune=True, **params)}
+    return {"auto": Lasso(**params)} if model == LASSO and shape[0] <= 10_000 else {}
+
+
+def pytorch(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
     from benchmarks import torch_baseline
 
+    if model not in (OLS, RIDGE, LOGISTIC) or params:
+        return {}
     if not classes:
         return {"cholesky": torch_baseline.NormalEquations(float(model == RIDGE))}
     newton = {"newton": torch_baseline.Newton()} if classes == 2 else {}
@@ -58,6 +113,7 @@ def pytorch(model: str, shape: tuple[int, int], classes: int) -> dict:
 def installed(device: str) -> dict[str, Callable[..., dict]]:
     peers = {"scikit-learn": ("sklearn", scikit_learn), "glum": ("glum", glum)}
     peers["intelex"] = ("sklearnex", intelex)
+    peers |= {"skglm": ("skglm", skglm), "celer": ("celer", celer)}
     if device == "gpu":
         peers["PyTorch"] = ("torch", pytorch)
     return {name: ways for name, (module, ways) in peers.items() if find_spec(module)}

@@ -11,7 +11,9 @@ import jax
 import numpy as np
 
 import jaxreg
-from benchmarks.workloads import LOGISTIC, Workload, objective
+from benchmarks import objectives
+from benchmarks.peers import ours
+from benchmarks.workloads import LOGISTIC, SGD_CLASSES, SVC, Workload
 
 SHORTEST_TURN = 0.2  # seconds; quicker calls are repeated to fill it
 REST = 0.15  # seconds for the last rival's threads to stop spinning
@@ -54,6 +56,12 @@ def turn(call: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
+def trial(call: Callable[[], object]) -> float:
+    """Warm up and time a call. A warm-up of seconds is close enough by itself."""
+    first = once(call)
+    return first if first > 2 else turn(call)
+
+
 def placed(name: str, device: str, *arrays: np.ndarray) -> tuple:
     """On a GPU, the libraries that can use it find the data already there."""
     if device == "gpu" and name == "jaxreg":
@@ -70,37 +78,48 @@ def race(
     workload: Workload, dtype: str, size: float, device: str, peers: dict, repeats: int
 ) -> Outcome:
     X, y = workload.load(size=size)
-    classes = len(np.unique(y)) if workload.model == LOGISTIC else 0
+    classifies = workload.model in (LOGISTIC, SGD_CLASSES, SVC)
+    classes = len(np.unique(y)) if classifies else 0
     X, y = X.astype(dtype), y.astype(int if classes else dtype)
+    params = workload.params(X, y) if callable(workload.params) else workload.params
+    objective = partial(objectives.objective, workload.model, params, X, y)
 
     def prepare(model: object, data: tuple) -> Callable[[], object]:
-        if workload.method == "fit":
-            return partial(model.fit, *data)
+        if workload.within:  # find the fewest epochs that come so close
+            goal = (1 + workload.within) * objective(
+                jaxreg.Ridge(1e-4 * len(X)).fit(X, y)
+            )
+            for model.max_iter in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32):
+                if objective(model.fit(*data)) <= goal:
+                    break
+        if "fit" in workload.method:
+            return partial(getattr(model, workload.method), *data)
         return partial(getattr(model.fit(*data), workload.method), data[0])
 
-    ours = getattr(jaxreg, workload.model)()
+    model = ours(workload.model, params)
+    call = prepare(model, placed("jaxreg", device, X, y))
     jax.clear_caches()
-    call = prepare(ours, placed("jaxreg", device, X, y))
     first_call = once(call)
-    entrants = {"jaxreg": ("auto", ours, call)}
+    entrants = {"jaxreg": ("auto", model, call)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # peers warn that they stop short
         for name, ways in peers.items():
             data = placed(name, device, X, y)
             tried = [
                 (solver, model, prepare(model, data))
-                for solver, model in ways(workload.model, X.shape, classes).items()
+                for solver, model in ways(
+                    workload.model, params, X.shape, classes
+                ).items()
                 if hasattr(model, workload.method)
             ]
-            for _, _, call in tried:
-                call()
             if tried:
-                entrants[name] = min(tried, key=lambda entrant: turn(entrant[2]))
+                entrants[name] = min(tried, key=lambda entrant: trial(entrant[2]))
         rounds = [[turn(each[2]) for each in entrants.values()] for _ in range(repeats)]
 
-    laps, best = {}, objective(workload.model, X, y, ours.coef_, ours.intercept_)
+    laps, best = {}, objective(entrants["jaxreg"][1])
     for name, seconds in zip(entrants, np.median(rounds, axis=0), strict=True):
         solver, model, _ = entrants[name]
-        value = objective(workload.model, X, y, model.coef_, model.intercept_)
-        laps[name] = Lap(solver, float(seconds), float(value / best - 1))
+        # Repeated steps on a few rows aim at no optimum.
+        excess = 0 if workload.method == "partial_fit" else objective(model) / best - 1
+        laps[name] = Lap(solver, float(seconds), float(excess))
     return Outcome(workload.name, dtype, workload.goal, first_call, laps)

@@ -1,13 +1,15 @@
 """The rows of the benchmark. To add one, add a line to `WORKLOADS`."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from scipy.special import logsumexp
 
 Table = tuple[np.ndarray, np.ndarray]
 OLS, RIDGE, LOGISTIC = "LinearRegression", "Ridge", "LogisticRegression"
+LASSO, PATH, SVC = "Lasso", "LassoPath", "LinearSVC"
+SGD, SGD_CLASSES = "SGDRegressor", "SGDClassifier"
 
 
 def synthetic(n: int, p: int, classes: int = 0, size: float = 1.0) -> Table:
@@ -21,6 +23,13 @@ def synthetic(n: int, p: int, classes: int = 0, size: float = 1.0) -> Table:
     if classes:
         return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
     return X, scores[:, 0] + rng.standard_normal(n, np.float32)
+
+
+def few_effects(n: int, p: int, size: float = 1.0) -> Table:
+    """The same columns, of which 50 at most bear on the target."""
+    X, rng = synthetic(n, p, size=size)[0], np.random.default_rng(1)
+    coef = rng.standard_normal(min(p // 2, 50), np.float32)
+    return X, X[:, : len(coef)] @ coef + rng.standard_normal(len(X), np.float32)
 
 
 def table(source: str, target: str, columns: list[str], size: float = 1.0) -> Table:
@@ -47,30 +56,43 @@ military = partial(table, "openintro/military", columns=MILITARY)
 @dataclass(frozen=True)
 class Workload:
     name: str
-    model: str  # an estimator's name; it runs with its default penalty
+    model: str  # an estimator's name
     load: partial[Table]
     goal: str = ""  # times the speed of scikit-learn's fastest solver
     method: str = "fit"
+    params: dict | Callable[..., dict] = field(default_factory=dict)  # or of X and y
+    within: float | None = None  # if set, each runs until this close to the optimum
 
     @property
     def is_real(self) -> bool:
         return self.load.func is table
 
 
-def objective(model: str, X: np.ndarray, y: np.ndarray, coef, intercept) -> float:
-    """The objective per row, in float64 and outside any library."""
-    coef = np.atleast_2d(np.asarray(coef, float))
-    parts = np.array_split(X, 1 + X.size // 2**22)
-    z = np.concatenate([part @ coef.T for part in parts]) + intercept
-    penalty = (model != OLS) * np.sum(coef**2) / 2
-    if model != LOGISTIC:
-        return (np.sum((z[:, 0] - y) ** 2) / 2 + penalty) / len(y)
-    z = np.c_[0 * z, z] if len(coef) == 1 else z
-    loss = logsumexp(z, axis=1) - z[np.arange(len(y)), y.astype(int)]
-    return (loss.sum() + penalty) / len(y)
+def largest_alpha(X: np.ndarray, y: np.ndarray) -> float:
+    return float(np.abs((y - y.mean()) @ X).max() / len(y))
+
+
+def lasso(share: float) -> Callable[..., dict]:
+    return lambda X, y: {"alpha": largest_alpha(X, y) * share}
+
+
+def lasso_grid(X: np.ndarray, y: np.ndarray) -> dict:
+    return {"alphas": np.abs(y @ X).max() / len(y) * np.geomspace(1, 0.01, 100)}
+
+
+def epochs(batch_size: int) -> dict:
+    return {"max_iter": 5, "tol": None, "random_state": 0, "batch_size": batch_size}
 
 
 TALL, TALL_CLASSES = partial(synthetic, 10**6, 100), partial(synthetic, 10**6, 100, 2)
+MEDIUM, MEDIUM_CLASSES = (partial(synthetic, 200_000, 100, k) for k in (0, 2))
+WIDE, SMALL_CLASSES = partial(few_effects, 1000, 20_000), partial(synthetic, 500, 20, 2)
+HINGE_CLASSES, WIDE_CLASSES = (
+    partial(synthetic, 50_000, 100, 2),
+    partial(synthetic, 500, 20_000, 2),
+)
+LATE = partial(flights, "arr_delay > 15")
+L1, HINGE = {"l1_ratio": 1.0}, {"loss": "hinge"}
 WORKLOADS = [
     Workload("least squares 1M × 100", OLS, TALL, "15×"),
     Workload("ridge 1M × 100", RIDGE, TALL, "2.5×"),
@@ -81,11 +103,65 @@ WORKLOADS = [
     Workload(
         "softmax 200k × 100 × 10", LOGISTIC, partial(synthetic, 200_000, 100, 10), "5×"
     ),
-    Workload("logistic 500 × 20", LOGISTIC, partial(synthetic, 500, 20, 2), "2×"),
+    Workload("logistic 500 × 20", LOGISTIC, SMALL_CLASSES, "2×"),
     Workload("ridge 500 × 20", RIDGE, partial(synthetic, 500, 20), "1×"),
     Workload("predict ridge 1M × 100", RIDGE, TALL, method="predict"),
     Workload("predict_proba 1M × 100", LOGISTIC, TALL_CLASSES, method="predict_proba"),
     Workload("flights least squares", OLS, partial(flights, "arr_delay")),
-    Workload("flights logistic", LOGISTIC, partial(flights, "arr_delay > 15")),
+    Workload("flights logistic", LOGISTIC, LATE),
     Workload("military logistic", LOGISTIC, partial(military, "gender == 'female'")),
+    Workload("SGD regression, batch 1", SGD, MEDIUM, "2×", params=epochs(1)),
+    Workload("SGD regression, batch 32", SGD, MEDIUM, "5×", params=epochs(32)),
+    Workload("SGD hinge, batch 1", SGD_CLASSES, MEDIUM_CLASSES, "2×", params=epochs(1)),
+    Workload(
+        "SGD hinge, batch 32", SGD_CLASSES, MEDIUM_CLASSES, "5×", params=epochs(32)
+    ),
+    Workload("SGD regression to 1%", SGD, MEDIUM, params=epochs("auto"), within=0.01),
+    Workload(
+        "SGD partial_fit, 1 row", SGD, partial(synthetic, 1, 100), method="partial_fit"
+    ),
+    Workload(
+        "SGD partial_fit, 1,000 rows",
+        SGD,
+        partial(synthetic, 1000, 100),
+        method="partial_fit",
+    ),
+    Workload("scaling 1M × 100", "StandardScaler", TALL, "1×", "fit_transform"),
+    Workload(
+        "squares of 200k × 20",
+        "PolynomialFeatures",
+        partial(synthetic, 200_000, 20),
+        "1×",
+        "fit_transform",
+    ),
+    Workload(
+        "lasso 1M × 100",
+        LASSO,
+        partial(few_effects, 10**6, 100),
+        "4×",
+        params=lasso(0.02),
+    ),
+    Workload(
+        "lasso 1,000 × 20,000", LASSO, WIDE, "2.5× skglm, celer", params=lasso(0.02)
+    ),
+    Workload("lasso path 1,000 × 20,000", PATH, WIDE, "4× celer", params=lasso_grid),
+    Workload(
+        "lasso 500 × 20", LASSO, partial(few_effects, 500, 20), params=lasso(0.02)
+    ),
+    Workload(
+        "flights lasso", LASSO, partial(flights, "arr_delay"), params={"alpha": 0.1}
+    ),
+    Workload("L1 logistic 200k × 100", LOGISTIC, MEDIUM_CLASSES, "3×", params=L1),
+    Workload("L1 logistic 500 × 20", LOGISTIC, SMALL_CLASSES, params=L1),
+    Workload("squared hinge 200k × 100", SVC, MEDIUM_CLASSES, "15×"),
+    Workload("hinge 50k × 100", SVC, HINGE_CLASSES, "8×", params=HINGE),
+    Workload(
+        "hinge 50k × 100, C 0.001", SVC, HINGE_CLASSES, params=HINGE | {"C": 1e-3}
+    ),
+    Workload("hinge 50k × 100, C 100", SVC, HINGE_CLASSES, params=HINGE | {"C": 100}),
+    Workload("hinge 500 × 20,000", SVC, WIDE_CLASSES, params=HINGE),
+    Workload("squared hinge 500 × 20,000", SVC, WIDE_CLASSES),
+    Workload("hinge 500 × 20", SVC, SMALL_CLASSES, params=HINGE),
+    Workload("squared hinge 500 × 20", SVC, SMALL_CLASSES),
+    Workload("flights squared hinge", SVC, LATE),
 ]

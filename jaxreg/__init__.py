@@ -7,24 +7,32 @@ from jaxreg import features, losses, metrics, penalties, solvers
 from jaxreg.fitting import fit
 from jaxreg.gradient_check import check_gradient
 from jaxreg.metrics import mean_squared_error, r2_score, root_mean_squared_error
+from jaxreg.paths import enet_path, lasso_path, path
 from jaxreg.running import Solution
 from jaxreg.solvers.result import History
 
 if TYPE_CHECKING:
     from jaxreg.estimators import (
+        ElasticNet,
+        Lasso,
         LinearRegression,
+        LinearSVC,
         LogisticRegression,
         PolynomialFeatures,
         Ridge,
         SGDClassifier,
         SGDRegressor,
         StandardScaler,
+        kkt_violations,
     )
 
 __version__ = "0.1.0"
 __all__ = [
+    "ElasticNet",
     "History",
+    "Lasso",
     "LinearRegression",
+    "LinearSVC",
     "LogisticRegression",
     "PolynomialFeatures",
     "Ridge",
@@ -33,11 +41,15 @@ __all__ = [
     "Solution",
     "StandardScaler",
     "check_gradient",
+    "enet_path",
     "features",
     "fit",
+    "kkt_violations",
+    "lasso_path",
     "losses",
     "mean_squared_error",
     "metrics",
+    "path",
     "penalties",
     "r2_score",
     "root_mean_squared_error",

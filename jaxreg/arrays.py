@@ -68,6 +68,17 @@ def when(needed: Array, update: Callable[[T], T], value: T) -> T:
     )[1]
 
 
+def scan(step: Callable[[Any, Array], tuple[Any, T]], carry: Any, values: Array) -> T:
+    """Return the stacked outputs of `step`, as `lax.scan` does."""
+    if tracing():
+        return lax.scan(step, carry, values)[1]
+    outputs = []
+    for value in values:
+        carry, output = step(carry, value)
+        outputs.append(output)
+    return jax.tree.map(lambda *rows: np.stack(rows), *outputs)
+
+
 def select(condition: Array, chosen: T, otherwise: T) -> T:
     """`where` for two trees of arrays."""
     if not tracing():
@@ -78,9 +89,7 @@ def select(condition: Array, chosen: T, otherwise: T) -> T:
 def put(array: Array, index: Array, value: Array) -> Array:
     """Return `array` with `value` at `index`. NumPy changes it in place."""
     if tracing():
-        return lax.dynamic_update_index_in_dim(
-            array, value.astype(array.dtype), index, 0
-        )
+        return array.at[index].set(value.astype(array.dtype))
     array[index] = value
     return array
 

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 import jax
 import numpy as np
 
+from jaxreg import losses
 from jaxreg.arrays import Array, map_rows, tracing, xp
 from jaxreg.data.block import Block
 from jaxreg.linalg import TINY, Factor
@@ -99,14 +100,37 @@ class Exact(NamedTuple):
 
     @classmethod
     def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
-        k, width = objective.n_scores, theta.shape[-1]
+        hessian, mean = cls.of_loss(objective, theta, damping)
+        penalty = xp.tile(objective.penalty_curvature(theta), objective.n_scores)
+        return cls(Factor.near(hessian + xp.diag(penalty)), mean)
+
+    @staticmethod
+    def of_loss(
+        objective: Objective,
+        theta: Array,
+        damping: Array,
+        features: Array | None = None,
+        free: Array | None = None,
+    ) -> tuple[Array, Array]:
+        """Return the loss's Hessian on some `features` or all, and the rows' mean.
+
+        Only `free` columns get curvature where the loss is flat; None means all.
+        """
+        k, fit_intercept = objective.n_scores, objective.data.fit_intercept
+        width = theta.shape[-1] if features is None else len(features) + fit_intercept
         left, right = np.triu_indices(k)
+        uniform = k == 1 and objective.loss.function is losses.squared
 
         def sums(block: Block) -> tuple[Array, Array]:
+            some = block if features is None else block._replace(X=block.X[:, features])
+            if uniform:
+                return some.gram(block.weight), block.weigh(
+                    xp.ones((len(block.X), 1, 1))
+                ).sum(axis=0)
             rows = objective.row_curvatures(block, theta, damping)
             if k == 1:
-                return block.gram(rows[:, 0, 0]), rows.sum(axis=0)
-            return block.grams(rows[:, left, right]), rows.sum(axis=0)
+                return some.gram(rows[:, 0, 0]), rows.sum(axis=0)
+            return some.grams(rows[:, left, right]), rows.sum(axis=0)
 
         floats = len(left) * (width if tracing() else 8)
         hessian, among = _means(objective, sums, floats * (k > 1))
@@ -114,10 +138,10 @@ class Exact(NamedTuple):
             pair = np.zeros((k, k), int)
             pair[left, right] = pair[right, left] = range(len(left))
             flat = _is_flat(among) * hessian[pair.diagonal()].sum(axis=0) / k**2
+            flat = flat if free is None else flat * (free & free[:, None])
             hessian = (hessian[pair] + flat).transpose(0, 2, 1, 3)
             hessian = hessian.reshape(k * width, k * width)
-        penalty = xp.diag(xp.tile(objective.penalty_curvature(theta), k))
-        return cls(Factor.near(hessian + penalty), xp.abs(xp.trace(among)))
+        return hessian, xp.abs(xp.trace(among))
 
     @property
     def diagonal(self) -> Array:

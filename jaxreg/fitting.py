@@ -9,7 +9,17 @@ from jaxreg import losses, penalties
 from jaxreg.arrays import Array, tracing
 from jaxreg.data import inputs, placement
 from jaxreg.running import Problem, Solution, run
-from jaxreg.solvers import LBFGS, SGD, ClosedForm, Newton, Solver, Status
+from jaxreg.solvers import (
+    LBFGS,
+    SGD,
+    ClosedForm,
+    InteriorPoint,
+    Newton,
+    ProximalNewton,
+    Solver,
+    Status,
+)
+from jaxreg.solvers.proximal.solver import Grid
 
 # Newton's method wins while a step takes fewer products than this. A row's loss and
 # its derivatives cost as much as so many of them.
@@ -20,6 +30,8 @@ FAILURES = {
     "the loss and its slope are finite at a score of 0, and rescale any huge values.",
     Status.DIVERGED: "The descent diverged: its learning rate is too large for this "
     "data. Lower it, standardise the columns, or use learning_rate='auto'.",
+    Status.OVERLAP: "The classes overlap: no plane separates them, so there is no hard "
+    "margin. Set a finite C.",
 }
 
 
@@ -35,6 +47,7 @@ def fit(
     start: tuple[Any, Any] | None = None,
     X_val: Any = None,
     y_val: Any = None,
+    positive: Any = False,
 ) -> Solution:
     """Minimise the weighted mean of `loss(X @ coef + intercept, y)` plus `penalty`.
 
@@ -51,6 +64,7 @@ def fit(
         fit_intercept: if false, the intercept is zero.
         start: a `(coef, intercept)` for an iterative solver to begin from.
         X_val, y_val: held-out rows, on which `solvers.SGD` records the loss.
+        positive: keep the coefficients at 0 or more: all, or by a flag for each.
 
     Returns:
         A `Solution` of JAX arrays on X's device for a JAX array, else of NumPy arrays.
@@ -60,39 +74,57 @@ def fit(
     (array([2.]), np.float64(1.0))
     """
     X = inputs.as_matrix(X)
+    penalty = constrained(penalty, positive)
     held_out = None if X_val is None and y_val is None else (X_val, y_val, None)
     solution = solve(
         X, y, loss, penalty, solver, sample_weight, fit_intercept, start, held_out
     )
+    return like_input(X, solution)
+
+
+def like_input(X: Array, solution: Solution) -> Solution:
+    """Give a solution the precision of X, and put it where X is."""
     dtype = placement.float_for(X)
-    coef, intercept = solution.coef, solution.intercept
-    solution = solution._replace(
-        coef=coef.astype(dtype), intercept=intercept.astype(dtype)
-    )
+    coef, intercept = solution.coef.astype(dtype), solution.intercept.astype(dtype)
+    solution = solution._replace(coef=coef, intercept=intercept)
     return solution if tracing() else placement.beside(X, solution)
+
+
+def constrained(penalty: penalties.Penalty | None, positive: Any) -> penalties.Penalty:
+    """Return `penalty`, made to forbid negative weights where `positive` says so."""
+    if not isinstance(penalty, penalties.Penalty | None):
+        raise TypeError(f"penalty must be like penalties.l2(0.1), not {penalty!r}.")
+    penalty = penalty or penalties.l2(0)
+    if not np.any(positive):
+        return penalty
+    if penalty.sharpness is not None:
+        raise ValueError("With positive weights, use penalties.l1: it is smooth there.")
+    l1 = 0 if penalty.l1 is None else penalty.l1
+    return penalty._replace(l1=l1, positive=np.asarray(positive, bool))
 
 
 def solve(
     X: Array,
     y: Any,
     loss: losses.Loss,
-    penalty: penalties.Penalty | None,
+    penalty: penalties.Penalty,
     solver: Solver | None,
     sample_weight: Any,
     fit_intercept: bool,
     start: tuple[Any, Any] | None = None,
     validation: tuple[Any, Any, Any] | None = None,
+    grid: Grid | None = None,
 ) -> Solution:
     """`fit` for a checked X, with the result in NumPy and float64 unless traced."""
-    if not isinstance(penalty, penalties.Penalty | None):
-        raise TypeError(f"penalty must be like penalties.l2(0.1), not {penalty!r}.")
     y = inputs.as_target(y, len(X))
     weight = inputs.as_weights(sample_weight, len(X))
     if weight is not None:  # only ratios matter, and these must fit in float32
         weight = weight / weight.max()
         if not tracing():  # a solver would not notice in a row of no weight
             inputs.require_finite(y, "y")
-    penalty = _for_each_feature(penalty or penalties.l2(0), X.shape[1])
+    penalty = _for_each_feature(penalty, X.shape[1])
+    if not (solver or tracing()):
+        penalty = without_idle_kink(penalty)
     _check_targets(loss, y)
     solver = solver or choose_solver(loss, penalty, X.shape, y.shape)
     _check_solver(solver, loss, penalty)
@@ -103,16 +135,24 @@ def solve(
             raise ValueError("Only solvers.SGD has a use for X_val and y_val.")
         validation = inputs.as_validation(*validation, X, y)
         _check_targets(loss, validation[1])
-    problem = Problem(X, y, weight, penalty, start, validation)
+    problem = Problem(X, y, weight, penalty, start, validation, grid)
     solution = run(problem, loss, solver, bool(fit_intercept))
-    if not tracing() and int(solution.status) in FAILURES:
+    if not tracing() and (status := solution.status.max()) in FAILURES:
         inputs.require_finite(X, "X")
         inputs.require_finite(y, "y")
-        raise ValueError(FAILURES[Status(solution.status)])
+        raise ValueError(FAILURES[Status(status)])
     return solution
 
 
+def without_idle_kink(penalty: penalties.Penalty) -> penalties.Penalty:
+    """An L1 strength of zero leaves a ridge, which has better solvers."""
+    idle = penalty.positive is None and not np.any(penalty.l1)
+    return penalties.l2(penalty.l2) if idle else penalty
+
+
 def _for_each_feature(penalty: penalties.Penalty, p: int) -> penalties.Penalty:
+    if np.shape(penalty.positive) not in ((), (p,)):
+        raise ValueError(f"positive must be one flag, or one per feature ({p}).")
     l1 = None if penalty.l1 is None else inputs.as_strength(penalty.l1, p)
     return penalty._replace(l2=inputs.as_strength(penalty.l2, p), l1=l1)
 
@@ -124,8 +164,19 @@ def choose_solver(
     y_shape: tuple[int, ...],
 ) -> Solver:
     """The solver that `fit` uses when it is given none."""
-    if not penalty.is_ridge or loss in KINKED:
-        return SGD(batch_size=None)
+    if loss is losses.hinge and penalty.is_ridge:
+        return InteriorPoint()
+    if loss in KINKED or (
+        isinstance(loss, losses.epsilon_insensitive) and not loss.squared
+    ):
+        raise ValueError(
+            "No exact solver takes this loss, which has a kink, with this penalty. "
+            "Pass solver=solvers.SGD(), or use a smooth loss."
+        )
+    if penalty.kink is not None:
+        return ProximalNewton()
+    if not penalty.is_ridge:
+        return Newton(max_iter=1000)
     if loss is losses.squared:
         return ClosedForm()
     n, k = x_shape[0], math.prod(y_shape[1:])
@@ -144,6 +195,12 @@ def _check_solver(
         raise ValueError(
             "Only losses.squared with penalties.l2 has a closed form. Use solver=None."
         )
+    if isinstance(solver, InteriorPoint) and not (
+        loss is losses.hinge and penalty.is_ridge
+    ):
+        raise ValueError("InteriorPoint needs losses.hinge with penalties.l2.")
+    if isinstance(solver, ProximalNewton) and penalty.kink is None:
+        raise ValueError("ProximalNewton needs penalties.l1 or elastic_net.")
     if isinstance(solver, Newton | LBFGS) and penalty.kink is not None:
         raise ValueError(
             f"{type(solver).__name__} needs a smooth penalty. Use solver=None."

@@ -7,7 +7,7 @@ a product with each block. Everything is a sum over rows, so blocks simply add.
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from jaxreg import losses
 from jaxreg.arrays import Array, tracing, widest_float, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design, static
-from jaxreg.penalties import Penalty
+from jaxreg.penalties import Kink, Penalty
 
 
 def _is_built_in(loss: losses.Loss) -> bool:
@@ -89,6 +89,7 @@ class Point(NamedTuple):
     gradient: Array
     magnitude: Array  # the value, with every row's loss counted as positive
     slope_square: Array  # the mean square of the rows' slopes
+    bare: Any = None  # the `Point` of the loss alone, if the penalty has a kink
 
 
 @jax.tree_util.register_dataclass
@@ -116,9 +117,33 @@ class Objective:
     def at(self, theta: Array) -> Point:
         """Evaluate the objective and its gradient in one pass over the data."""
         means = self.data.sweep(self.loss, theta) / self.data.total_weight
+        return self.penalised(
+            Point(theta, means[0], means[3:].reshape(theta.shape), means[1], means[2])
+        )
+
+    def penalised(self, bare: Point) -> Point:
+        """Add the penalty to the loss. At a kink the gradient is the shortest one."""
+        theta = bare.theta
         cost, slope, _ = self._penalty_at(theta)
-        gradient = means[3:].reshape(theta.shape) + slope
-        return Point(theta, means[0] + cost, gradient, means[1] + cost, means[2])
+        gradient, kept = bare.gradient + slope, None
+        if self.penalty.kink is not None:
+            cost = cost + self.kink.costs(theta).sum()
+            gradient, kept = self.kink.shortest_slope(theta, gradient), bare
+        value, magnitude = bare.value + cost, bare.magnitude + cost
+        return Point(theta, value, gradient, magnitude, bare.slope_square, kept)
+
+    @property
+    def kink(self) -> Kink:
+        """The penalty's kink on each column, in the design's units."""
+        up = down = self.penalty.kink * self.data.scale
+        if self.penalty.positive is not None:
+            down = xp.where(self.penalty.positive, np.inf, up)
+        return Kink(self.data.per_column(up, 0), self.data.per_column(down, 0))
+
+    @property
+    def _ridge(self) -> Array:
+        data = self.data
+        return data.per_column(self.penalty.l2 * data.scale * data.scale, 0)
 
     def row_curvatures(self, block: Block, theta: Array, damping: Array) -> Array:
         """Each row's weighted Hessian in its scores, with `damping` on its diagonal."""
@@ -132,6 +157,13 @@ class Objective:
         return self._penalty_at(theta)[2].reshape(self.n_scores, -1).mean(axis=0)
 
     def _penalty_at(self, theta: Array) -> tuple[Array, Array, Array]:
+        if self.penalty.sharpness is None:  # a quadratic is its own Hessian
+            slope = self._ridge * theta
+            return (
+                xp.vdot(slope, theta) / 2,
+                slope,
+                xp.broadcast_to(self._ridge, theta.shape),
+            )
         terms = _penalty_terms(self.penalty, self.data.scale, theta)
         value, slope, curvature = map(xp.asarray, terms)
         return value, slope, curvature

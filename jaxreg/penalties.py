@@ -20,8 +20,9 @@ class Penalty(NamedTuple):
     """A smooth part, which solvers differentiate, plus a kink at zero."""
 
     l2: Array
-    l1: Array | None = None
+    l1: Array = None
     sharpness: Array | None = None  # if given, it rounds off the kink
+    positive: Array = None  # if given, which weights may not be negative
 
     def __call__(self, coef: Array) -> jax.Array:
         if self.kink is None:
@@ -47,6 +48,29 @@ class Penalty(NamedTuple):
     @property
     def is_ridge(self) -> bool:
         return self.l1 is None
+
+
+class Kink(NamedTuple):
+    """A cost for each unit that a weight goes `up` from zero, or `down`."""
+
+    up: Array
+    down: Array  # infinite for a weight that must be positive
+
+    @property
+    def absent(self) -> Array:
+        return self.down == 0
+
+    def costs(self, w: Array) -> Array:
+        return w * xp.where(w < 0, -self.down, self.up)
+
+    def shrink(self, w: Array, step: Array) -> Array:
+        """The proximal step."""
+        return w - w.clip(-step * self.down, step * self.up)
+
+    def shortest_slope(self, w: Array, slope: Array) -> Array:
+        """The least that `slope` and the kink's own can add up to; 0 at an optimum."""
+        low, high = slope - self.down, slope + self.up
+        return xp.where(w > 0, high, xp.where(w < 0, low, xp.clip(0, low, high)))
 
 
 def l2(a: Array) -> Penalty:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, tracing, xp
+from jaxreg.arrays import Array, map_rows, tracing, xp
 from jaxreg.data import placement
 from jaxreg.data.design import stored_float
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
@@ -18,9 +18,19 @@ from jaxreg.data.row_space import fit_in_row_space
 from jaxreg.data.threads import claim_cores
 from jaxreg.objective import Objective, RowLoss
 from jaxreg.penalties import Penalty
-from jaxreg.solvers import SGD, ClosedForm, Newton, Solver, Status
+from jaxreg.solvers import (
+    SGD,
+    ClosedForm,
+    InteriorPoint,
+    Newton,
+    ProximalNewton,
+    Solver,
+    Status,
+)
+from jaxreg.solvers.proximal.solver import Grid
 from jaxreg.solvers.result import History, Result
 
+SMALL_SPARSE_WEIGHTS = 64
 ROW_SPACE_ROWS = 2000  # with more rows, iterating on wide data beats reducing it
 SERIAL_COLUMNS = 2000  # factoring fewer is not worth waking the BLAS's own threads
 
@@ -34,6 +44,10 @@ class Solution(NamedTuple):
     n_iter: Array
     history: History | None = None  # from `solvers.SGD`
     progress: dict | None = None  # for its `resume`
+    violation: Array = None  # of optimality, relative to the L1 penalty
+    gap: Array = None  # the duality gap, for the lasso and the hinge
+    multipliers: Array = None  # of each row's margin, for the hinge
+    strength: Array = None  # along a path, the multiple of the penalty
 
     @property
     def converged(self) -> Array:
@@ -49,6 +63,7 @@ class Problem(NamedTuple):
     penalty: Penalty
     start: tuple[Array, Array] | None = None
     validation: tuple[Array, Array, Array | None] | None = None  # X, y and weight
+    grid: Grid | None = None  # if given, the fit is a path
 
 
 class Method(NamedTuple):
@@ -81,10 +96,11 @@ def run(
         method = Method(RowLoss.of(loss, y), solver, fit_intercept)
         attempt = _solve if device is None or steered else _on_accelerator
         solution = attempt(method, problem)
-        status = int(solution.status)
+        status = solution.status.max()
         if status in (Status.STALLED, Status.NOT_FINITE) and stored_float(X) == "f4":
             # float32 arithmetic was too coarse, or overflowed.
-            start = solution[:2] if status == Status.STALLED else problem.start
+            resume = status == Status.STALLED and problem.grid is None
+            start = solution[:2] if resume else problem.start
             return attempt(method._replace(widen=True), problem._replace(start=start))
         return solution
 
@@ -111,9 +127,9 @@ _compiled_for_gpu = jax.jit(
 
 def _solve(method: Method, problem: Problem) -> Solution:
     """Make wide data square, where that pays, and solve."""
-    X, y, weight, penalty, start, _ = problem
+    X, y, weight, penalty, start = problem[:5]
     n, p = X.shape
-    iterative = not isinstance(method.solver, ClosedForm)
+    iterative = not isinstance(method.solver, ClosedForm | InteriorPoint)
     reducible = penalty.is_ridge and not isinstance(method.solver, SGD)
     if (
         p <= n
@@ -126,39 +142,62 @@ def _solve(method: Method, problem: Problem) -> Solution:
         fitted = _solve_as_given(
             method, Problem(coordinates, y, weight, Penalty(strength))
         )
-        return fitted.coef, fitted.intercept, fitted[2:4]
+        return fitted.coef, fitted.intercept, fitted._replace(coef=None, intercept=None)
 
     missing = xp.full((p, *y.shape[1:]), np.nan, penalty.l2.dtype)
-    unfitted = missing, missing[0], (np.int32(Status.NOT_FINITE), np.int32(0))
+    failure = Solution(None, None, np.int32(Status.NOT_FINITE), np.int32(0))
+    if isinstance(method.solver, InteriorPoint):
+        nan = missing.dtype.type(np.nan)
+        failure = failure._replace(gap=nan, multipliers=xp.full(y.shape, nan))
+    unfitted = missing, missing[0], failure
     coef, intercept, report = fit_in_row_space(
         X, weight, penalty.l2, method.fit_intercept, solve_square, unfitted
     )
-    return Solution(coef, intercept, *report)
+    return report._replace(coef=coef, intercept=intercept)
 
 
 def _solve_as_given(method: Method, problem: Problem) -> Solution:
-    X, y, weight, penalty, start, validation = problem
+    X, y, weight, penalty, start, validation, grid = problem
     solver, kind = (
         method.solver,
         HostDesign if isinstance(X, np.ndarray) else DeviceDesign,
     )
-    small = isinstance(solver, Newton) and X.size <= SMALL_FLOATS
+    small = grid is None and _is_small(method, X, y)
     data = (DeviceDesign if small else kind).of(X, y, weight, method.fit_intercept)
     data = data.widened() if method.widen else data
     theta = None if start is None else data.parameters(*start)
     held_out = validation and data.with_rows(*validation)
     objective = Objective(data, penalty, method.loss, held_out)
+    solve = solver.solve if grid is None else partial(solver.path, grid=grid)  # type: ignore[attr-defined]
     if kind is DeviceDesign:
-        result = solver.solve(objective, theta)
+        result = solve(objective, theta)
     elif small:
-        result = _compiled_solver(
-            solver, objective.on(DeviceDesign.padded(data)), theta
-        )
+        padded = objective.on(DeviceDesign.padded(data))
+        result = jax.tree.map(np.asarray, _compiled_solver(solver, padded, theta))
+        if result.multipliers is not None:
+            result = result._replace(multipliers=result.multipliers[: len(X)])
     else:
         with claim_cores() if data.width <= SERIAL_COLUMNS else nullcontext():
-            result = solver.solve(objective, theta)
-    theta, status, n_iter = map(xp.asarray, result[:3])
-    return Solution(*data.coefficients(theta), status[()], n_iter[()], *result[3:])
+            result = solve(objective, theta)
+    theta, status, n_iter, *rest = result
+    fitted = (
+        data.coefficients(theta) if grid is None else map_rows(data.coefficients, theta)
+    )
+    return Solution(*fitted, status[()], n_iter[()], *rest)
+
+
+def _is_small(method: Method, X: Array, y: Array) -> bool:
+    """Whether Python's overhead would outweigh the work of each iteration."""
+    if isinstance(method.solver, ProximalNewton):
+        few = X.shape[1] * y[:1].size <= SMALL_SPARSE_WEIGHTS
+        return (
+            few
+            and X.size <= SMALL_FLOATS // 4
+            and method.loss.function is not losses.squared
+        )
+    if isinstance(method.solver, InteriorPoint):
+        return X.size <= SMALL_FLOATS // 4 and X.shape[1] <= SMALL_SPARSE_WEIGHTS
+    return isinstance(method.solver, Newton) and X.size <= SMALL_FLOATS
 
 
 @partial(jax.jit, static_argnums=0)

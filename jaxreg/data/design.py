@@ -41,6 +41,10 @@ def spread_rows(n_rows: int, weight: Array | None, count: int) -> Array:
     return xp.minimum(xp.searchsorted(total, share * total[-1], "right"), n_rows - 1)
 
 
+def _correlate(block: Block) -> Array:
+    return block.correlate(block.weigh(block.y.astype(block.X.dtype)))
+
+
 def _total(X: Array, weight: Array | None) -> Array:
     wide = widest_float()
     return wide.type(len(X)) if weight is None else weight.sum(dtype=wide)
@@ -115,6 +119,19 @@ class Design(ABC):
         rows = spread_rows(len(self.X), self.weight, count)
         return self.with_rows(self._take(rows), self.y[rows], None)
 
+    def only(self, features: Array) -> Self:
+        """A copy of some columns."""
+        X, shift, scale = (
+            self.X[:, features],
+            self.shift[features],
+            self.scale[features],
+        )
+        return replace(self, X=X, shift=shift, scale=scale)
+
+    def correlate(self, values: Array) -> Array:
+        """Return valuesᵀ X, for one value per row."""
+        return replace(self, y=values, weight=None).sum(_correlate)
+
     def per_column(self, per_feature: Array, for_intercept: float) -> Array:
         """Extend values on the features with one for the intercept, if there is one."""
         shape = (*per_feature.shape[:-1], int(self.fit_intercept))
@@ -145,6 +162,10 @@ class Design(ABC):
 
         The kernel is a JAX function, and equal kernels share their compilation.
         """
+
+    @abstractmethod
+    def scores(self, theta: Array) -> Array:
+        """Return the score of every row."""
 
     @abstractmethod
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:

@@ -69,6 +69,9 @@ class DeviceDesign(Design):
         rows = block_rows(CACHED_FLOATS, floats)
         return self._fold(lambda block: kernel(block, theta), rows, stored_floats)
 
+    def scores(self, theta: Array) -> Array:
+        return self.block(self.X, self.y, None, len(self.X)).scores(theta)
+
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         simple = self.y.ndim == 1 and getattr(step, "elementwise", False)
         loop = partial(self._scan, step, carry, order, size)

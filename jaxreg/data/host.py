@@ -54,6 +54,17 @@ class HostDesign(Design):
     def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
         return self._windows.sweep(kernel, theta)
 
+    def scores(self, theta: Array) -> Array:
+        scores = np.empty((len(self.X), *theta.shape[:-1]), self.dtype)
+        rows = product_rows(self.width)
+
+        def fill(share: range) -> None:
+            for part in chunks(share, rows):
+                scores[part] = self.block(self.X[part], None, None, rows).scores(theta)
+
+        share_out(fill, range(len(self.X)), rows)
+        return scores
+
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         """This thread gathers the next rows while JAX's works on the last ones."""
         room = min(GATHER_BYTES, max(self.X.nbytes // 16, GATHER_BYTES // 8))
@@ -73,7 +84,7 @@ class HostDesign(Design):
             y = self.y[index]
             weight = None if self.weight is None else self.weight[index]
             jax.block_until_ready(carries[0])  # whatever read this buffer is done
-            self._gather(index, X)
+            _gather(self.X, index, X)
             chunk = DeviceDesign.like(frame, X, y, weight)
             carries.append(_scan(chunk, step, carries[-1], listed, size))
         return jax.device_get(carries[-1])
@@ -83,22 +94,28 @@ class HostDesign(Design):
         return Windows(self)
 
     def _take(self, rows: Array) -> Array:
-        out = aligned_empty((len(rows), self.X.shape[1]), self.X.dtype)
+        return take_rows(self.X, rows)
 
-        def gather(share: range) -> None:
-            for part in chunks(share, 512):
-                self._gather(rows[part], out[part])
 
-        share_out(gather, range(len(rows)), 2048)
-        return out
+def take_rows(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`X[rows]`, on every core."""
+    out = aligned_empty((len(rows), X.shape[1]), X.dtype)
 
-    def _gather(self, rows: Array, out: Array) -> None:
-        if self.X.flags.c_contiguous:
-            self.X.take(rows, axis=0, out=out, mode="clip")
-        elif self.X.flags.f_contiguous:  # read along columns, as memory runs
-            out[:] = self.X.T.take(rows, axis=1).T
-        else:
-            out[:] = self.X[rows]
+    def gather(share: range) -> None:
+        for part in chunks(share, 512):
+            _gather(X, rows[part], out[part])
+
+    share_out(gather, range(len(rows)), 2048)
+    return out
+
+
+def _gather(X: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    if X.flags.c_contiguous:
+        X.take(rows, axis=0, out=out, mode="clip")
+    elif X.flags.f_contiguous:  # read along columns, as memory runs
+        out[:] = X.T.take(rows, axis=1).T
+    else:
+        out[:] = X[rows]
 
 
 _scan = jit_for_cpu(DeviceDesign.scan, static_argnums=4)

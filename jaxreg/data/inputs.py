@@ -99,9 +99,10 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weight
 
 
-def as_strength(strength: Any, n_features: int) -> Array:
+def as_strength(
+    strength: Any, n_features: int, name: str = "The penalty's strength"
+) -> Array:
     """Return a penalty's strength for each feature."""
-    name = "The penalty's strength"
     strength = xp.asarray(as_numbers(strength, name), float)
     if strength.shape not in ((), (n_features,)):
         raise ValueError(

@@ -1,18 +1,24 @@
 """scikit-learn's interface to `fit`. Only this package imports scikit-learn."""
 
+from jaxreg.estimators.lasso import ElasticNet, Lasso
 from jaxreg.estimators.logistic import LogisticRegression
 from jaxreg.estimators.preprocessing import PolynomialFeatures, StandardScaler
 from jaxreg.estimators.regression import LinearRegression, Ridge
 from jaxreg.estimators.sgd import SGDClassifier, SGDRegressor
+from jaxreg.estimators.svm import LinearSVC, kkt_violations
 
 __all__ = [
+    "ElasticNet",
+    "Lasso",
     "LinearRegression",
+    "LinearSVC",
     "LogisticRegression",
     "PolynomialFeatures",
     "Ridge",
     "SGDClassifier",
     "SGDRegressor",
     "StandardScaler",
+    "kkt_violations",
 ]
 
 # A pickle names its class by module: the public one stays when files move.

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -14,8 +15,9 @@ from jaxreg import penalties
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.scoring import linear_scores
+from jaxreg.fitting import without_idle_kink
 from jaxreg.running import Solution
-from jaxreg.solvers import Status
+from jaxreg.solvers import Solver, Status
 
 WARNINGS = {
     Status.MAX_ITER: "The fit stopped after {n_iter} iterations, short of the optimum. "
@@ -75,9 +77,28 @@ class LinearModel(Estimator):
         return self.coef_.T
 
 
-def summed_l2(alpha: float, weight: Array | None, n_rows: int) -> penalties.Penalty:
-    """Convert scikit-learn's penalty on a summed loss to `fit`'s on the mean."""
-    return penalties.l2(alpha / (n_rows if weight is None else weight.sum()))
+def per_row(alpha: float, weight: Array | None, n_rows: int) -> float:
+    """Convert scikit-learn's strength on a summed loss to `fit`'s on the mean."""
+    return alpha / (n_rows if weight is None else weight.sum())
+
+
+def mixed_penalty(
+    strength: float, l1_ratio: float, factors: Any, n_features: int
+) -> penalties.Penalty:
+    """An elastic net with a factor for each feature; a ridge if it has no L1 part."""
+    require_number("l1_ratio", l1_ratio, lambda r: 0 <= r <= 1, "between 0 and 1")
+    if factors is not None:
+        strength = strength * inputs.as_strength(factors, n_features, "penalty_factor")
+    if not l1_ratio:
+        return penalties.l2(strength)
+    return without_idle_kink(penalties.elastic_net(strength, l1_ratio))
+
+
+def with_budget(solver: Any, tol: float | None, max_iter: int | None) -> Solver:
+    """Apply those of an estimator's limits that are set. A closed form has none."""
+    budget = {"tol": tol, "max_iter": max_iter}
+    budget = {k: v for k, v in budget.items() if v is not None and hasattr(solver, k)}
+    return replace(solver, **budget) if budget else solver
 
 
 def warn_unless_converged(solution: Solution, stacklevel: int = 3) -> None:

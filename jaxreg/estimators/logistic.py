@@ -1,6 +1,5 @@
 """Logistic and softmax regression."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +11,12 @@ from jaxreg.data.design import stored_float
 from jaxreg.data.rowwise import compute
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
+    mixed_penalty,
+    per_row,
     require_choice,
     require_number,
-    summed_l2,
     warn_unless_converged,
+    with_budget,
 )
 from jaxreg.estimators.classifier import (
     LinearClassifier,
@@ -23,9 +24,14 @@ from jaxreg.estimators.classifier import (
     probabilities,
 )
 from jaxreg.fitting import choose_solver, solve
-from jaxreg.solvers import Newton, Status
+from jaxreg.solvers import LBFGS, Newton, ProximalNewton, Status
 
 ABSENT = -(2.0**100)  # the intercept of a class with no weight
+SOLVER_NAMES: dict[type, str] = {
+    Newton: "newton-cholesky",
+    LBFGS: "lbfgs",
+    ProximalNewton: "newton-cd-gram",
+}
 SOLVERS = (
     *("auto", "lbfgs", "liblinear", "sag", "saga"),
     *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
@@ -35,13 +41,15 @@ SOLVERS = (
 class LogisticRegression(LinearClassifier):
     """Logistic regression for two classes, and softmax regression for more.
 
-    It minimises the summed log loss plus (alpha/2)·‖w‖², where alpha = 1/C.
+    It minimises the summed log loss plus alpha = 1/C times the penalty
+    l1_ratio·‖w‖₁ + (1 - l1_ratio)·‖w‖²/2.
 
     Args:
-        penalty: "l2", or None for no penalty.
+        penalty: "l1" sets `l1_ratio` to 1, and None means no penalty.
         C: the inverse strength of the penalty; `np.inf` for none.
         alpha: the strength itself, in place of `C`.
-        l1_ratio: must be 0.
+        l1_ratio: the share of the L1 penalty, which gives exact zeros.
+        penalty_factor: multiplies the penalty on each feature; 0 leaves one free.
         tol, max_iter: the solver's; None takes its own, which reach the optimum.
         class_weight: None, "balanced" or a dict by label; it multiplies sample weights.
         verbose: print the solver and its outcome.
@@ -53,6 +61,19 @@ class LogisticRegression(LinearClassifier):
     >>> model.predict([[3]]), model.predict_proba([[1.5]]).round(6)
     (array(['b'], dtype='<U1'), array([[0.5, 0.5]]))
     """
+
+    penalty: str | None
+    C: float
+    alpha: float | None
+    l1_ratio: float | None
+    tol: float | None
+    fit_intercept: bool
+    class_weight: dict | str | None
+    solver: str
+    max_iter: int | None
+    verbose: int
+    warm_start: bool
+    penalty_factor: Any
 
     def __init__(
         self,
@@ -72,28 +93,15 @@ class LogisticRegression(LinearClassifier):
         verbose: int = 0,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        penalty_factor: Any = None,
     ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+        self._store(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit labels `y`, of any type that can be sorted."""
         require_choice("solver", self.solver, SOLVERS)
         require_choice("fit_intercept", self.fit_intercept, (True, False))
-        alpha = self._strength()
+        alpha, ratio = self._strength()
         matrix = inputs.as_matrix(X)
         n, p = matrix.shape
         classes, members = labels.encode(y, n)
@@ -110,10 +118,11 @@ class LogisticRegression(LinearClassifier):
         else:
             loss, target = losses.softmax, np.ascontiguousarray(members[present].T)
 
-        budget = {"tol": self.tol, "max_iter": self.max_iter}
-        penalty = summed_l2(alpha, weight, n)
-        solver: Any = choose_solver(loss, penalty, matrix.shape, target.shape)
-        solver = replace(solver, **{k: v for k, v in budget.items() if v is not None})
+        penalty = mixed_penalty(
+            per_row(alpha, weight, n), ratio, self.penalty_factor, p
+        )
+        solver = choose_solver(loss, penalty, matrix.shape, target.shape)
+        solver = with_budget(solver, self.tol, self.max_iter)
         start = self._start(classes, present, p)
         fitted = solve(
             matrix, target, loss, penalty, solver, weight, self.fit_intercept, start
@@ -132,8 +141,9 @@ class LogisticRegression(LinearClassifier):
             classes_=classes,
             coef_=coef,
             intercept_=intercept,
+            kkt_violation_=fitted.violation and float(fitted.violation),
             n_iter_=fitted.n_iter.reshape(1),
-            solver_="newton-cholesky" if isinstance(solver, Newton) else "lbfgs",
+            solver_=SOLVER_NAMES[type(solver)],
         )
 
     def predict_proba(self, X: Any) -> Array:
@@ -144,7 +154,7 @@ class LogisticRegression(LinearClassifier):
         """Return the logs of the probabilities, finite even where those round to 0."""
         return compute(log_probabilities, self._scores(X))
 
-    def _strength(self) -> float:
+    def _strength(self) -> tuple[float, float]:
         """Reconcile the three ways that scikit-learn has had of stating a penalty."""
         require_choice("penalty", self.penalty, ("l2", None, "l1", "elasticnet"))
         require_number("C", self.C, lambda C: C > 0, "a number above 0")
@@ -162,14 +172,13 @@ class LogisticRegression(LinearClassifier):
                 raise ValueError(
                     "penalty=None conflicts with C or alpha. Set only one."
                 )
-            return 0.0
+            return 0.0, 0.0
         ratio = self.l1_ratio or 0.0
-        require_number("l1_ratio", ratio, lambda r: 0 <= r <= 1, "between 0 and 1")
-        if alpha and (self.penalty == "l1" or ratio):
-            raise NotImplementedError(
-                "jaxreg cannot yet fit an L1 penalty. Use penalty='l2' and l1_ratio=0."
+        if self.penalty == "l1" and ratio not in (0, 1):
+            raise ValueError(
+                f"penalty='l1' conflicts with l1_ratio={ratio}. Set only one."
             )
-        return alpha
+        return alpha, 1.0 if self.penalty == "l1" else ratio
 
     def _start(self, classes: Array, present: Array, n_features: int) -> tuple | None:
         """The previous fit, if it is wanted and has the same classes and columns."""

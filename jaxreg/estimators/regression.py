@@ -5,12 +5,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from jaxreg import losses
+from jaxreg import losses, penalties
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.design import stored_float
-from jaxreg.estimators.base import LinearModel, require_choice, summed_l2
-from jaxreg.fitting import solve
+from jaxreg.estimators.base import (
+    LinearModel,
+    per_row,
+    require_choice,
+    warn_unless_converged,
+)
+from jaxreg.fitting import constrained, solve
 
 RIDGE_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
@@ -28,8 +33,6 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     ) -> tuple[np.ndarray, Any]:
         """Return `coef_` and `intercept_`, for one `alpha` or one per target."""
         require_choice("fit_intercept", self.fit_intercept, (True, False))
-        if self.positive:
-            raise NotImplementedError("jaxreg cannot yet fit with positive=True.")
         y = inputs.as_target(y, len(X))
         weight = inputs.as_weights(sample_weight, len(X))
         alphas = np.asarray(inputs.as_numbers(alpha, "alpha"), float).ravel()
@@ -46,10 +49,13 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         for value in set(alphas.tolist()):
             targets = ... if alphas.size == 1 else np.flatnonzero(alphas == value)
             part = y if alphas.size == 1 else y[:, targets]
-            penalty = summed_l2(value, weight, len(X))
+            penalty = constrained(
+                penalties.l2(per_row(value, weight, len(X))), self.positive
+            )
             fitted = solve(
                 X, part, losses.squared, penalty, None, weight, self.fit_intercept
             )
+            warn_unless_converged(fitted, stacklevel=4)
             coef[targets], intercept[targets] = fitted.coef.T, fitted.intercept
         return coef, intercept[()] if self.fit_intercept else 0.0
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,39 @@ SLOWEST_REFINEMENT = 1e-2
 FEW_NUMBERS = 2000  # so little data is always refined: it costs next to nothing
 
 
+class NormalEquations(NamedTuple):
+    """Weighted sums of products, with y shifted as X is."""
+
+    gram: Array
+    moment: Array
+    square: Array
+    origin: Array  # the parameters that predict the shift of y
+
+    @classmethod
+    def of(cls, data: Design) -> "NormalEquations":
+        level = data.y[spread_rows(len(data.y), data.weight, 3)].astype(
+            data.scale.dtype
+        )
+        level = xp.sort(level, axis=0)[1] * data.fit_intercept
+
+        def sums(block: Block) -> tuple[Array, Array, Array]:
+            y = _target(level, block)
+            weighted = block.weigh(y)
+            return (
+                block.gram(block.weight),
+                block.correlate(weighted),
+                xp.vdot(weighted, y),
+            )
+
+        gram, moment, square = data.sum(sums)
+        is_intercept = np.arange(data.width) == len(data.scale)
+        return cls(gram, moment, square, level[..., None] * is_intercept)
+
+
+def _target(level: Array, block: Block) -> Array:
+    return (block.y - level).astype(block.X.dtype)
+
+
 @dataclass(frozen=True)
 class ClosedForm:
     """The exact minimum of the squared loss with an L2 penalty or none.
@@ -29,19 +64,11 @@ class ClosedForm:
     """
 
     def solve(self, objective: Objective, start: Array | None) -> Result:
-        data, p = objective.data, len(objective.data.scale)
+        data = objective.data
         ridge = objective.penalty.l2 * data.scale * data.scale
         ridge = data.per_column(ridge * data.total_weight, 0)
-        # y is shifted as X is, and the intercept takes the shift back at the end.
-        level = data.y[spread_rows(len(data.y), data.weight, 3)].astype(ridge.dtype)
-        level = xp.sort(level, axis=0)[1] * data.fit_intercept
-
-        def target(block: Block) -> Array:
-            return (block.y - level).astype(block.X.dtype)
-
-        gram, moment = data.sum(
-            lambda b: (b.gram(b.weight), b.correlate(b.weigh(target(b))))
-        )
+        gram, moment, _, origin = NormalEquations.of(data)
+        target = partial(_target, origin.sum(axis=-1))
         finite = xp.isfinite(gram.trace() + moment.sum())
         factor = Factor.of(gram + xp.diag(ridge))
         theta = factor.solve(moment)
@@ -67,7 +94,7 @@ class ClosedForm:
 
         wanted = ACCURACY[data.stored]
         theta, _ = while_loop(lambda state: state[1] > wanted, refine, (theta, error))
-        theta += level[..., None] * (np.arange(data.width) == p)
+        theta += origin
         finite &= xp.isfinite(theta.sum())
         status = xp.where(finite, Status.CONVERGED, Status.NOT_FINITE)
         return Result.of(theta, status, 1)

@@ -18,6 +18,7 @@ class Status(IntEnum):
     NO_OPTIMUM = 3  # the classes are separable, and nothing holds coefficients back
     NOT_FINITE = 4  # the data or the loss gave NaN or infinity
     DIVERGED = 5  # the learning rate is too large
+    OVERLAP = 6  # no plane separates the classes, so there is no hard margin
 
 
 class History(NamedTuple):
@@ -38,6 +39,10 @@ class Result(NamedTuple):
     n_iter: Array
     history: History | None = None
     progress: dict | None = None
+    violation: Array = None
+    gap: Array = None
+    multipliers: Array = None
+    strength: Array = None
 
     @classmethod
     def of(cls, theta: Array, status: Array, n_iter: Array) -> Self:

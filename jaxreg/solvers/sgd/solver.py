@@ -117,6 +117,8 @@ class SGD:
         return _is_auto(self.learning_rate) and self.optimizer is None
 
     def solve(self, objective: Objective, start: Array | None) -> Result:
+        if objective.penalty.positive is not None:
+            raise ValueError("SGD cannot keep weights positive. Use solver=None.")
         if self.early_stopping and objective.validation is None:
             raise ValueError(
                 "early_stopping needs rows to watch: pass X_val and y_val."
