@@ -46,7 +46,7 @@ def scikit_learn(
     make = partial(getattr(home, model), **params)
     if model == LASSO:
         return {"precompute": make(precompute=True)} if n > p else {"auto": make()}
-    # sag and saga, and liblinear on large L2 problems, are many times slower than these.
+    # sag and saga, and liblinear on large L2 problems, are many times slower.
     solvers = {
         RIDGE: ["cholesky", "lsqr", "sparse_cg"],
         LOGISTIC: ["lbfgs", "newton-cg", "newton-cholesky"],

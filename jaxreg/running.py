@@ -146,12 +146,13 @@ def _solve(method: Method, problem: Problem) -> Solution:
 
     missing = xp.full((p, *y.shape[1:]), np.nan, penalty.l2.dtype)
     failure = Solution(None, None, np.int32(Status.NOT_FINITE), np.int32(0))
-    if isinstance(method.solver, InteriorPoint):
+    # At its kink, the hinge pays for an error in a margin in full.
+    if hinge := isinstance(method.solver, InteriorPoint):
         nan = missing.dtype.type(np.nan)
         failure = failure._replace(gap=nan, multipliers=xp.full(y.shape, nan))
     unfitted = missing, missing[0], failure
     coef, intercept, report = fit_in_row_space(
-        X, weight, penalty.l2, method.fit_intercept, solve_square, unfitted
+        X, weight, penalty.l2, method.fit_intercept, solve_square, unfitted, hinge
     )
     return report._replace(coef=coef, intercept=intercept)
 

@@ -30,10 +30,11 @@ def fit_in_row_space(
     fit_intercept: bool,
     fit: Callable[[Array, Array], Fitted],
     unfitted: Fitted,
+    widen_first: bool,
 ) -> Fitted:
     """Call `fit(coordinates, strength)`, and return its result for the columns of X.
 
-    `unfitted` is the result if X is not finite.
+    `unfitted` is the result if X is not finite. `widen_first` skips float32 products.
     """
     (n, p), stored, wide = X.shape, stored_float(X), widest_float()
     used = xp.ones((n, 1), bool) if weight is None else (weight > 0)[:, None]
@@ -62,8 +63,8 @@ def fit_in_row_space(
         trusted = (rows.least_eigenvalue() > TRUSTED[dtype]) & (rows.root.max() > 1e-6)
         return rows, empty, trusted, xp.isfinite(gram.trace())
 
-    found = factor(stored)
-    if stored != wide:
+    found = factor(wide if widen_first else stored)
+    if stored != wide and not widen_first:
         found = when(~found[2], lambda _: factor(wide), found)
     rows, empty, trusted, finite = found
 

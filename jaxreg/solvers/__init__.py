@@ -1,7 +1,7 @@
 """Algorithms that minimise an objective. Pass one to `jaxreg.fit` as `solver`."""
 
 from jaxreg.solvers.closed_form import ClosedForm
-from jaxreg.solvers.interior_point import InteriorPoint
+from jaxreg.solvers.hinge import InteriorPoint
 from jaxreg.solvers.lbfgs import LBFGS
 from jaxreg.solvers.newton import Newton
 from jaxreg.solvers.proximal import ProximalNewton

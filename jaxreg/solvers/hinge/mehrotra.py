@@ -1,16 +1,12 @@
-"""The hinge loss exactly, with its multipliers, by an interior-point method."""
+"""Mehrotra's primal-dual interior-point method, for constraints on rows' margins."""
 
-from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.arrays import Array, map_rows, select, while_loop, xp
+from jaxreg.arrays import Array, select, while_loop, xp
 from jaxreg.data.design import Design
 from jaxreg.linalg import TINY, Factor
-from jaxreg.objective import Objective
-from jaxreg.solvers import descent
 from jaxreg.solvers.result import Result, Status
 
 TO_BOUNDARY = 0.995
@@ -24,7 +20,7 @@ class Problem(NamedTuple):
     data: Design
     sign: Array
     need: Array
-    cost: Array | None  # None allows no shortfall ξ
+    cost: Array  # None allows no shortfall ξ
     ridge: Array
     linear: Array
 
@@ -42,84 +38,43 @@ class Iterate(NamedTuple):
     pull: Array  # Σ μ·sign·x
 
 
-@dataclass(frozen=True)
-class InteriorPoint(descent.Budget):
-    """Mehrotra's method for `losses.hinge` with an L2 penalty: about 20 Gram matrices.
+def minimise(problem: Problem, tol: float, max_iter: int) -> Result:
+    """Stop at a duality gap of `tol`, relative to the objective, or at rounding."""
+    eps = float(np.finfo(problem.data.dtype).eps)
+    tol = max(tol, 10 * eps)
 
-    `tol` bounds the duality gap, relative to the objective. With `hard`, no row may
-    lie inside the margin, and the penalty alone is minimised.
-    """
-
-    tol: float = 1e-11
-    max_iter: int = 200
-    hard: bool = False
-
-    def solve(self, objective: Objective, start: Array | None) -> Result:
-        y, one = objective.data.y, partial(self._solve_one, objective)
-        result = one(y) if y.ndim == 1 else map_rows(one, y.T)
-        return result._replace(
-            status=result.status.max(),
-            n_iter=result.n_iter.max(),
-            gap=result.gap.sum(),
-            multipliers=result.multipliers.T,
-        )
-
-    def _solve_one(self, objective: Objective, y: Array) -> Result:
-        data = objective.data.widened()
-        weight = xp.ones(len(y), data.dtype) if data.weight is None else data.weight
-        # A row of no weight gets a constraint that always holds.
-        used = weight > 0
-        sign, need = (
-            (2 * y.astype(data.dtype) - 1) * used,
-            2 * used.astype(data.dtype) - 1,
-        )
-        cost = xp.where(used, weight, weight.max()) / data.total_weight
-        ridge = data.per_column(objective.penalty.l2 * data.scale * data.scale, 0)
-        problem = Problem(
-            data, sign, need, None if self.hard else cost, ridge, 0 * ridge
-        )
-        at, status, n_iter = self._iterate(problem)
-        # What is left of a multiplier that belongs at zero is smaller than its slack.
-        unit = at.duals[0].max() if self.hard else xp.minimum(cost, at.duals[0].max())
-        multipliers = xp.where(
-            used & (at.duals[0] > unit * at.slacks[0]), at.duals[0], 0
-        )
-        result = Result.of(at.theta, status, n_iter)
-        return result._replace(
-            gap=xp.vdot(at.slacks, at.duals), multipliers=multipliers
-        )
-
-    def _iterate(self, problem: Problem) -> tuple[Iterate, Array, Array]:
-        eps = float(np.finfo(problem.data.dtype).eps)
-        tol = max(self.tol, 10 * eps)
-
-        def step(state: tuple) -> tuple:
-            at, best, least, stale, n_iter, _ = state
-            at = _step(problem, at)
-            error = _error(problem, at)
-            better = error < least
-            stale = xp.where(better | (least > eps**0.4), 0, stale + 1)
-            status = xp.where(error <= tol, Status.CONVERGED, Status.MAX_ITER)
-            ended = xp.where(least <= eps**0.4, Status.CONVERGED, Status.STALLED)
-            status = xp.where((stale >= PATIENCE) | xp.isnan(error), ended, status)
+    def step(state: tuple) -> tuple:
+        at, best, least, stale, n_iter, _ = state
+        at = _step(problem, at)
+        error = _error(problem, at)
+        better = error < least
+        stale = xp.where(better | (least > eps**0.4), 0, stale + 1)
+        status = xp.where(error <= tol, Status.CONVERGED, Status.MAX_ITER)
+        ended = xp.where(least <= eps**0.4, Status.CONVERGED, Status.STALLED)
+        status = xp.where((stale >= PATIENCE) | xp.isnan(error), ended, status)
+        status = xp.where(xp.isnan(error) & (n_iter == 0), Status.NOT_FINITE, status)
+        if (
+            problem.cost is None
+        ):  # these multipliers weigh a point that lies in both hulls
+            meet = xp.abs(at.pull).max() < max(NO_MARGIN, eps) * at.duals.sum()
             status = xp.where(
-                xp.isnan(error) & (n_iter == 0), Status.NOT_FINITE, status
+                meet & (status != Status.CONVERGED), Status.OVERLAP, status
             )
-            if self.hard:  # these multipliers weigh a point that lies in both hulls
-                meet = xp.abs(at.pull).max() < max(NO_MARGIN, eps) * at.duals.sum()
-                status = xp.where(
-                    meet & (status != Status.CONVERGED), Status.OVERLAP, status
-                )
-            best, least = select(better, (at, error), (best, least))
-            return at, best, least, stale, n_iter + 1, status.astype(np.int32)
+        best, least = select(better, (at, error), (best, least))
+        return at, best, least, stale, n_iter + 1, status.astype(np.int32)
 
-        at = _start(problem)
-        _, best, _, _, n_iter, status = while_loop(
-            lambda state: (state[5] == Status.MAX_ITER) & (state[4] < self.max_iter),
-            step,
-            (at, at, at.theta.dtype.type(np.inf), 0, 0, np.int32(Status.MAX_ITER)),
-        )
-        return best, status, n_iter
+    at = _start(problem)
+    _, best, _, _, n_iter, status = while_loop(
+        lambda state: (state[5] == Status.MAX_ITER) & (state[4] < max_iter),
+        step,
+        (at, at, at.theta.dtype.type(np.inf), 0, 0, np.int32(Status.MAX_ITER)),
+    )
+    # What is left of a multiplier that belongs at zero is smaller than its slack.
+    mu = best.duals[0]
+    unit = mu.max() if problem.cost is None else xp.minimum(problem.cost, mu.max())
+    mu = xp.where((problem.sign != 0) & (mu > unit * best.slacks[0]), mu, 0)
+    gap = xp.vdot(best.slacks, best.duals)
+    return Result.of(best.theta, status, n_iter)._replace(gap=gap, multipliers=mu)
 
 
 def _start(problem: Problem) -> Iterate:
