@@ -20,6 +20,7 @@ from jaxreg.solvers import (
     Status,
 )
 from jaxreg.solvers.proximal.solver import Grid
+from jaxreg.solvers.result import Fallback
 
 # Newton's method wins while a step takes fewer products than this. A row's loss and
 # its derivatives cost as much as so many of them.
@@ -108,7 +109,7 @@ def solve(
     y: Any,
     loss: losses.Loss,
     penalty: penalties.Penalty,
-    solver: Solver | None,
+    solver: Solver | Fallback | None,
     sample_weight: Any,
     fit_intercept: bool,
     start: tuple[Any, Any] | None = None,
@@ -162,7 +163,7 @@ def choose_solver(
     penalty: penalties.Penalty,
     x_shape: tuple[int, ...],
     y_shape: tuple[int, ...],
-) -> Solver:
+) -> Solver | Fallback:
     """The solver that `fit` uses when it is given none."""
     if loss is losses.hinge and penalty.is_ridge:
         return InteriorPoint()
@@ -181,13 +182,18 @@ def choose_solver(
         return ClosedForm()
     n, k = x_shape[0], math.prod(y_shape[1:])
     products = n * ((k * (min(x_shape) + 1)) ** 2 + k * PRODUCTS_PER_LOSS)
-    return Newton() if products <= NEWTON_PRODUCTS else LBFGS()
+    smooth = Newton if products <= NEWTON_PRODUCTS else LBFGS
+    if loss is losses.squared_hinge:  # with a weak penalty, rows cross over one by one
+        return Fallback(smooth(max_iter=40), InteriorPoint())
+    return smooth()
 
 
 def _check_solver(
-    solver: Solver, loss: losses.Loss, penalty: penalties.Penalty
+    solver: Solver | Fallback, loss: losses.Loss, penalty: penalties.Penalty
 ) -> None:
-    if isinstance(solver, type) or not hasattr(solver, "solve"):
+    if isinstance(solver, type) or not (
+        hasattr(solver, "solve") or isinstance(solver, Fallback)
+    ):
         raise TypeError(f"solver must be like solvers.Newton(), not {solver!r}.")
     if isinstance(solver, ClosedForm) and not (
         loss is losses.squared and penalty.is_ridge
@@ -196,9 +202,9 @@ def _check_solver(
             "Only losses.squared with penalties.l2 has a closed form. Use solver=None."
         )
     if isinstance(solver, InteriorPoint) and not (
-        loss is losses.hinge and penalty.is_ridge
+        loss in (losses.hinge, losses.squared_hinge) and penalty.is_ridge
     ):
-        raise ValueError("InteriorPoint needs losses.hinge with penalties.l2.")
+        raise ValueError("InteriorPoint needs a hinge loss with penalties.l2.")
     if isinstance(solver, ProximalNewton) and penalty.kink is None:
         raise ValueError("ProximalNewton needs penalties.l1 or elastic_net.")
     if isinstance(solver, Newton | LBFGS) and penalty.kink is not None:

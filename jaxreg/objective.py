@@ -19,6 +19,8 @@ from jaxreg.data.block import Block
 from jaxreg.data.design import Design, static
 from jaxreg.penalties import Kink, Penalty
 
+WIDE = 2000  # columns; a block of so many does not stay in cache to be read twice
+
 
 def _is_built_in(loss: losses.Loss) -> bool:
     return getattr(loss, "__module__", None) == losses.__name__
@@ -75,10 +77,19 @@ class RowLoss:
 
     def __call__(self, block: Block, theta: Array) -> Array:
         """The sums that make a `Point`, in one vector."""
-        values, slopes = self.values_and_slopes(block.scores(theta), block.y)
-        squares = (slopes**2).reshape(len(slopes), -1).sum(axis=1)
-        sums = block.weigh(jnp.stack([values, jnp.abs(values), squares]).T).sum(axis=0)
+        sizes, slopes = self._terms(block.scores(theta), block.y)
+        sums = block.weigh(sizes).sum(axis=0)
         return jnp.append(sums, block.correlate(block.weigh(slopes)))
+
+    def _terms(self, z: Array, y: Array) -> tuple[Array, Array]:
+        values, slopes = self.values_and_slopes(z, y)
+        squares = (slopes**2).reshape(len(slopes), -1).sum(axis=1)
+        return jnp.stack([values, jnp.abs(values), squares]).T, slopes
+
+    @partial(jax.jit, static_argnums=0)
+    def terms(self, z: Array, y: Array) -> Array:
+        """What each row adds to those sums, with slopes in place of the gradient."""
+        return jnp.column_stack(self._terms(z, y))
 
 
 class Point(NamedTuple):
@@ -116,10 +127,22 @@ class Objective:
 
     def at(self, theta: Array) -> Point:
         """Evaluate the objective and its gradient in one pass over the data."""
-        means = self.data.sweep(self.loss, theta) / self.data.total_weight
+        means = self._sums(theta) / self.data.total_weight
         return self.penalised(
             Point(theta, means[0], means[3:].reshape(theta.shape), means[1], means[2])
         )
+
+    def _sums(self, theta: Array) -> Array:
+        data, p = self.data, len(self.data.scale)
+        if tracing() or p < WIDE or 8 * np.count_nonzero(theta) > p:
+            return data.sweep(self.loss, theta)
+        # Few weights are in use, so the scores need few columns, and X is read once.
+        used = np.flatnonzero(theta.reshape(-1, data.width)[:, :p].any(axis=0))
+        z = data.only(used).scores(theta[..., np.r_[used, p : data.width]])
+        rows = Block(z, data.y, data.weight, False, 1 << len(z).bit_length())
+        terms = rows.weigh(rows.per_row(self.loss.terms, z))
+        gradient = data.correlate(terms[:, 3:].reshape(z.shape))
+        return np.append(terms[:, :3].sum(axis=0, dtype=float), gradient)
 
     def penalised(self, bare: Point) -> Point:
         """Add the penalty to the loss. At a kink the gradient is the shortest one."""

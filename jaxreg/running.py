@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, map_rows, tracing, xp
+from jaxreg.arrays import Array, map_rows, tracing, when, xp
 from jaxreg.data import placement
 from jaxreg.data.design import stored_float
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
@@ -28,9 +28,9 @@ from jaxreg.solvers import (
     Status,
 )
 from jaxreg.solvers.proximal.solver import Grid
-from jaxreg.solvers.result import History, Result
+from jaxreg.solvers.result import Fallback, History, Result
 
-SMALL_SPARSE_WEIGHTS = 64
+SMALL_WEIGHTS = 64
 ROW_SPACE_ROWS = 2000  # with more rows, iterating on wide data beats reducing it
 SERIAL_COLUMNS = 2000  # factoring fewer is not worth waking the BLAS's own threads
 
@@ -76,9 +76,18 @@ class Method(NamedTuple):
 
 
 def run(
-    problem: Problem, loss: losses.Loss, solver: Solver, fit_intercept: bool
+    problem: Problem, loss: losses.Loss, solver: Solver | Fallback, fit_intercept: bool
 ) -> Solution:
     """Solve a checked problem. Outside a trace the result is NumPy, in float64."""
+    if isinstance(solver, Fallback):
+
+        def attempt_with(solver: Solver) -> Solution:
+            return Solution(*run(problem, loss, solver, fit_intercept)[:4])
+
+        quick, sure = attempt_with(solver.quick), solver.sure
+        unfinished = ~quick.converged & (quick.status != Status.NOT_FINITE.value)
+        return when(unfinished, lambda _: attempt_with(sure), quick)
+
     # Descent may hold traced settings, and compiles its own loops.
     steered = isinstance(solver, SGD)
     if tracing():
@@ -97,12 +106,21 @@ def run(
         attempt = _solve if device is None or steered else _on_accelerator
         solution = attempt(method, problem)
         status = solution.status.max()
+        if status == Status.CONVERGED and _is_coarse(solver, solution):
+            status = Status.STALLED
         if status in (Status.STALLED, Status.NOT_FINITE) and stored_float(X) == "f4":
             # float32 arithmetic was too coarse, or overflowed.
             resume = status == Status.STALLED and problem.grid is None
             start = solution[:2] if resume else problem.start
             return attempt(method._replace(widen=True), problem._replace(start=start))
         return solution
+
+
+def _is_coarse(solver: Solver, solution: Solution) -> bool:
+    """Whether rounding let a sparse fit stop well short of its tolerance."""
+    return isinstance(solver, ProximalNewton) and solution.violation.max() > max(
+        5 * solver.tol, 5e-4
+    )
 
 
 def _on_accelerator(method: Method, problem: Problem) -> Solution:
@@ -163,7 +181,7 @@ def _solve_as_given(method: Method, problem: Problem) -> Solution:
         method.solver,
         HostDesign if isinstance(X, np.ndarray) else DeviceDesign,
     )
-    small = grid is None and _is_small(method, X, y)
+    small = grid is None and _is_small(solver, X, y)
     data = (DeviceDesign if small else kind).of(X, y, weight, method.fit_intercept)
     data = data.widened() if method.widen else data
     theta = None if start is None else data.parameters(*start)
@@ -178,7 +196,10 @@ def _solve_as_given(method: Method, problem: Problem) -> Solution:
         if result.multipliers is not None:
             result = result._replace(multipliers=result.multipliers[: len(X)])
     else:
-        with claim_cores() if data.width <= SERIAL_COLUMNS else nullcontext():
+        serial = data.width <= SERIAL_COLUMNS or isinstance(
+            solver, ProximalNewton | SGD
+        )
+        with claim_cores() if serial else nullcontext():
             result = solve(objective, theta)
     theta, status, n_iter, *rest = result
     fitted = (
@@ -187,18 +208,11 @@ def _solve_as_given(method: Method, problem: Problem) -> Solution:
     return Solution(*fitted, status[()], n_iter[()], *rest)
 
 
-def _is_small(method: Method, X: Array, y: Array) -> bool:
+def _is_small(solver: Solver, X: Array, y: Array) -> bool:
     """Whether Python's overhead would outweigh the work of each iteration."""
-    if isinstance(method.solver, ProximalNewton):
-        few = X.shape[1] * y[:1].size <= SMALL_SPARSE_WEIGHTS
-        return (
-            few
-            and X.size <= SMALL_FLOATS // 4
-            and method.loss.function is not losses.squared
-        )
-    if isinstance(method.solver, InteriorPoint):
-        return X.size <= SMALL_FLOATS // 4 and X.shape[1] <= SMALL_SPARSE_WEIGHTS
-    return isinstance(method.solver, Newton) and X.size <= SMALL_FLOATS
+    if isinstance(solver, ProximalNewton | InteriorPoint):
+        return X.shape[1] * y[:1].size <= SMALL_WEIGHTS and X.size <= SMALL_FLOATS // 8
+    return isinstance(solver, Newton) and X.size <= SMALL_FLOATS
 
 
 @partial(jax.jit, static_argnums=0)

@@ -121,16 +121,12 @@ class Design(ABC):
 
     def only(self, features: Array) -> Self:
         """A copy of some columns."""
-        X, shift, scale = (
-            self.X[:, features],
-            self.shift[features],
-            self.scale[features],
-        )
-        return replace(self, X=X, shift=shift, scale=scale)
+        shift, scale = self.shift[features], self.scale[features]
+        return replace(self, X=self._take_columns(features), shift=shift, scale=scale)
 
     def correlate(self, values: Array) -> Array:
         """Return valuesᵀ X, for one value per row."""
-        return replace(self, y=values, weight=None).sum(_correlate)
+        return replace(self, y=values, weight=None).sum(_correlate, self.width)
 
     def per_column(self, per_feature: Array, for_intercept: float) -> Array:
         """Extend values on the features with one for the intercept, if there is one."""
@@ -174,6 +170,9 @@ class Design(ABC):
         The order may end in -1s, which stand for no row. The step is a pytree and a
         JAX function.
         """
+
+    def _take_columns(self, features: Array) -> Array:
+        return self.X[:, features]
 
     def _take(self, rows: Array) -> Array:
         return self.X[rows]

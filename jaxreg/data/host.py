@@ -56,7 +56,7 @@ class HostDesign(Design):
 
     def scores(self, theta: Array) -> Array:
         scores = np.empty((len(self.X), *theta.shape[:-1]), self.dtype)
-        rows = product_rows(self.width)
+        rows = product_rows(self.width + 1)
 
         def fill(share: range) -> None:
             for part in chunks(share, rows):
@@ -92,6 +92,18 @@ class HostDesign(Design):
     @cached_property
     def _windows(self) -> Windows:
         return Windows(self)
+
+    def _take_columns(self, features: Array) -> Array:
+        if not self.X.flags.c_contiguous:
+            return self.X[:, features]
+        out = np.empty((len(self.X), len(features)), self.X.dtype)
+
+        def gather(share: range) -> None:
+            part = slice(share.start, share.stop)
+            self.X[part].take(features, axis=1, out=out[part], mode="clip")
+
+        share_out(gather, range(len(self.X)), 2**15 // (len(features) + 1) + 1)
+        return out
 
     def _take(self, rows: Array) -> Array:
         return take_rows(self.X, rows)

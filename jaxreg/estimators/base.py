@@ -17,7 +17,8 @@ from jaxreg.data import inputs
 from jaxreg.data.scoring import linear_scores
 from jaxreg.fitting import without_idle_kink
 from jaxreg.running import Solution
-from jaxreg.solvers import Solver, Status
+from jaxreg.solvers import Status
+from jaxreg.solvers.result import Fallback
 
 WARNINGS = {
     Status.MAX_ITER: "The fit stopped after {n_iter} iterations, short of the optimum. "
@@ -94,8 +95,10 @@ def mixed_penalty(
     return without_idle_kink(penalties.elastic_net(strength, l1_ratio))
 
 
-def with_budget(solver: Any, tol: float | None, max_iter: int | None) -> Solver:
+def with_budget(solver: Any, tol: float | None, max_iter: int | None) -> Any:
     """Apply those of an estimator's limits that are set. A closed form has none."""
+    if isinstance(solver, Fallback):
+        return solver._replace(sure=with_budget(solver.sure, tol, max_iter))
     budget = {"tol": tol, "max_iter": max_iter}
     budget = {k: v for k, v in budget.items() if v is not None and hasattr(solver, k)}
     return replace(solver, **budget) if budget else solver

@@ -202,7 +202,7 @@ def kkt_violations(model: LinearSVC, X: Any, y: Any, sample_weight: Any = None) 
 
     rows = np.asarray(inputs.as_matrix(X))[model.support_].astype(float)
     rows -= rows[:1] * model.fit_intercept  # Σ μ·t = 0 makes any origin as good
-    sizes = np.abs(signed) @ np.abs(rows) + np.abs(w)
+    sizes = np.abs(signed) @ np.abs(rows) + np.abs(w).max()
     inside, outside = np.maximum(shortfall, 0), np.maximum(-shortfall, 0)
     hard, excess = np.inf == model.C, -mu
     if hard:

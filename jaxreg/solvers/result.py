@@ -51,6 +51,13 @@ class Result(NamedTuple):
         return cls(theta, xp.asarray(status, np.int32), xp.asarray(n_iter, np.int32))
 
 
+class Fallback(NamedTuple):
+    """A quick solver, and a sure one for the problems that it does not finish."""
+
+    quick: "Solver"
+    sure: "Solver"
+
+
 class Solver(Protocol):
     def solve(self, objective: Objective, start: Array | None) -> Result:
         """Minimise `objective`, from the parameters `start` if they are given."""

@@ -11,24 +11,28 @@ from jaxreg.solvers.result import Result, Status
 
 TO_BOUNDARY = 0.995
 PATIENCE = 4  # steps without progress, once rounding has the upper hand
-NO_MARGIN = 1e-9  # between the classes' hulls, in standardised units
 
 
 class Problem(NamedTuple):
-    """Minimise Σ cost·ξ + ½ Σ ridge·θ² + linear·θ, where sign·score + ξ ≥ need."""
+    """Minimise Σ cost·ξ + ½ Σ ridge·θ² + linear·θ, where sign·score + ξ ≥ need.
+
+    The shortfall ξ is not negative. If `squared`, it costs cost·ξ².
+    """
 
     data: Design
     sign: Array
     need: Array
-    cost: Array  # None allows no shortfall ξ
+    cost: Array
     ridge: Array
     linear: Array
+    squared: bool = False
 
 
 class Iterate(NamedTuple):
     """Each row has one or two pairs of positive numbers, whose products must vanish.
 
-    One is its excess margin with its multiplier μ; the other is ξ with cost - μ.
+    One is its excess margin with its multiplier μ. The other is ξ with cost - μ; a
+    squared shortfall needs none, since it is μ/(2·cost).
     """
 
     theta: Array
@@ -38,81 +42,73 @@ class Iterate(NamedTuple):
     pull: Array  # Σ μ·sign·x
 
 
-def minimise(problem: Problem, tol: float, max_iter: int) -> Result:
+def minimise(
+    problem: Problem, tol: float, max_iter: int, until_separated: bool = False
+) -> Result:
     """Stop at a duality gap of `tol`, relative to the objective, or at rounding."""
     eps = float(np.finfo(problem.data.dtype).eps)
-    tol = max(tol, 10 * eps)
 
     def step(state: tuple) -> tuple:
         at, best, least, stale, n_iter, _ = state
         at = _step(problem, at)
-        error = _error(problem, at)
+        gap, error = _errors(problem, at)
+        if until_separated:
+            error = xp.where((at.margins > problem.need / 2).all(), 0, error)
         better = error < least
-        stale = xp.where(better | (least > eps**0.4), 0, stale + 1)
-        status = xp.where(error <= tol, Status.CONVERGED, Status.MAX_ITER)
-        ended = xp.where(least <= eps**0.4, Status.CONVERGED, Status.STALLED)
+        stale = xp.where(better | (gap > eps**0.5), 0, stale + 1)
+        status = xp.where(
+            error <= max(tol, 10 * eps), Status.CONVERGED, Status.MAX_ITER
+        )
+        ended = xp.where(least <= eps**0.25, Status.CONVERGED, Status.STALLED)
         status = xp.where((stale >= PATIENCE) | xp.isnan(error), ended, status)
         status = xp.where(xp.isnan(error) & (n_iter == 0), Status.NOT_FINITE, status)
-        if (
-            problem.cost is None
-        ):  # these multipliers weigh a point that lies in both hulls
-            meet = xp.abs(at.pull).max() < max(NO_MARGIN, eps) * at.duals.sum()
-            status = xp.where(
-                meet & (status != Status.CONVERGED), Status.OVERLAP, status
-            )
         best, least = select(better, (at, error), (best, least))
         return at, best, least, stale, n_iter + 1, status.astype(np.int32)
 
-    at = _start(problem)
+    duals = xp.stack([problem.cost / 2] * (1 if problem.squared else 2))
+    pull = problem.data.correlate(problem.sign * duals[0])
+    at = Iterate(0 * problem.ridge, 0 * problem.sign, 2 + 0 * duals, duals, pull)
     _, best, _, _, n_iter, status = while_loop(
         lambda state: (state[5] == Status.MAX_ITER) & (state[4] < max_iter),
         step,
         (at, at, at.theta.dtype.type(np.inf), 0, 0, np.int32(Status.MAX_ITER)),
     )
-    # What is left of a multiplier that belongs at zero is smaller than its slack.
+    # What is left of a multiplier that belongs at zero is far smaller than its slack.
     mu = best.duals[0]
-    unit = mu.max() if problem.cost is None else xp.minimum(problem.cost, mu.max())
-    mu = xp.where((problem.sign != 0) & (mu > unit * best.slacks[0]), mu, 0)
-    gap = xp.vdot(best.slacks, best.duals)
+    real = mu > 1e-3 * xp.minimum(problem.cost, mu.max()) * best.slacks[0]
+    mu, gap = (
+        xp.where(real & (problem.sign != 0), mu, 0),
+        xp.vdot(best.slacks, best.duals),
+    )
     return Result.of(best.theta, status, n_iter)._replace(gap=gap, multipliers=mu)
-
-
-def _start(problem: Problem) -> Iterate:
-    zero = xp.zeros_like(problem.sign)
-    if problem.cost is None:
-        duals = (zero + xp.median(problem.ridge[: len(problem.data.scale)]))[None]
-    else:
-        duals = xp.stack([problem.cost / 2] * 2)
-    pull = problem.data.correlate(problem.sign * duals[0])
-    return Iterate(0 * problem.ridge, zero, 2 + 0 * duals, duals, pull)
 
 
 def _residuals(problem: Problem, at: Iterate) -> tuple[Array, Array]:
     """How far the gradient is from zero, and the constraints from holding."""
-    slack = at.slacks[0] if problem.cost is None else at.slacks[0] - at.slacks[1]
+    shortfall = at.duals[0] / (2 * problem.cost) if problem.squared else at.slacks[1]
     gradient = problem.ridge * at.theta + problem.linear - at.pull
-    return gradient, at.margins - slack - problem.need
+    return gradient, at.margins + shortfall - at.slacks[0] - problem.need
 
 
-def _error(problem: Problem, at: Iterate) -> Array:
+def _errors(problem: Problem, at: Iterate) -> tuple[Array, Array]:
+    """The relative duality gap, alone and with the residuals."""
     gradient, unmet = _residuals(problem, at)
-    total = at.duals[0].sum()  # within a factor of two of the objective
-    gap = xp.vdot(at.slacks, at.duals) + xp.abs(gradient) @ xp.abs(at.theta)
-    floor = TINY if problem.cost is None else 1e-6 * ~problem.ridge.any() + TINY
-    return xp.maximum(gap / (total + floor), xp.abs(unmet).max())
+    # This is within a factor of two of the objective, which with no ridge may be 0.
+    total = at.duals[0].sum() + 1e-6 * problem.cost.min() * ~problem.ridge.any() + TINY
+    gap = xp.vdot(at.slacks, at.duals) / total
+    error = gap + xp.abs(gradient) @ xp.abs(at.theta) / total
+    return gap, xp.maximum(error, xp.abs(unmet).max())
 
 
 def _step(problem: Problem, at: Iterate) -> Iterate:
     """Predict where the products could go, then aim at a point on the way there."""
-    data, sign, (_, _, slacks, duals, _) = problem.data, problem.sign, at
+    data, sign, slacks, duals = problem.data, problem.sign, at.slacks, at.duals
     gradient, unmet = _residuals(problem, at)
     side = np.array([[1], [-1]], sign.dtype)[: len(slacks)]  # how each dual follows μ
     ratios = slacks / duals
-    weight = 1 / ratios.sum(axis=0)
-    gram = data.with_rows(data.X, data.y, weight * sign**2).sum(
-        lambda b: b.gram(b.weight)
-    )
-    factor = Factor.near(gram + xp.diag(problem.ridge))
+    weight = 1 / (ratios.sum(axis=0) + problem.squared / (2 * problem.cost))
+    rows = data.with_rows(data.X, data.y, weight * sign**2)
+    factor = Factor.near(rows.sum(lambda b: b.gram(b.weight)) + xp.diag(problem.ridge))
 
     def direction(wanted: Array) -> tuple[Array, Array, Array, Array]:
         """Newton's step, for these changes in the products divided by the duals."""
@@ -129,13 +125,8 @@ def _step(problem: Problem, at: Iterate) -> Iterate:
     guess = direction(-slacks)
     length, now = xp.minimum(longest(guess), 1), xp.vdot(slacks, duals)
     then = xp.vdot(slacks + length * guess[2], duals + length * guess[3])
-    share = (
-        1 / slacks.size
-        if problem.cost is None
-        else problem.cost / problem.cost.sum() / 2
-    )
-    target = (then / now) ** 3 * now * share
+    target = (then / now) ** 3 * now * problem.cost / problem.cost.sum() / len(slacks)
     step = direction((target - length * guess[2] * guess[3]) / duals - slacks)
     length = TO_BOUNDARY * longest(step)
-    moved = [old + length * change for old, change in zip(at, step, strict=False)]
-    return Iterate(*moved, data.correlate(sign * moved[3][0]))  # type: ignore[call-arg]
+    theta, margins, slacks, duals = (at[i] + length * step[i] for i in range(4))
+    return Iterate(theta, margins, slacks, duals, data.correlate(sign * duals[0]))

@@ -68,6 +68,7 @@ class GramSearch(NamedTuple):
             used = (theta != 0).reshape(-1, len(root)).any(axis=0)
             factor = Factor.of(hessian * (used & used[:, None]))
             stalled |= factor.least_eigenvalue() < FLOAT32_EIGENVALUE
+            stalled |= (conditions.rounding > 50 * tol * conditions.scale).any()
         status = xp.where(stalled, Status.STALLED, Status.CONVERGED)
         status = xp.where(xp.isfinite(point.value), status, Status.NOT_FINITE)
         return self._replace(

@@ -83,7 +83,7 @@ def _sweeps(at: Quadratic, allowed: Array) -> Array:
         swept = lax.fori_loop(0, len(at.w), update, (*state[:2], False))
         return *swept, state[3] + 1
 
-    going = lambda state: state[2] & (state[3] < 20 + len(at.w) // 16)  # noqa: E731
+    going = lambda state: state[2] & (state[3] < 10 + len(at.w) // 100)  # noqa: E731
     return lax.while_loop(going, sweep, (at.w, at.gradient, True, 0))[0]
 
 
