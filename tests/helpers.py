@@ -103,3 +103,15 @@ def newton_step(X, y, solution, loss, a=0.0, weight=None, fit_intercept=True):
 def shortest(X, y):
     """The least-squares coefficients of least norm, by the pseudoinverse."""
     return np.linalg.pinv(X - X.mean(axis=0), 1e-11) @ (y - y.mean(axis=0))
+
+
+def violation(X, y, fitted, loss, l1, l2=0.0, weight=None, positive=False):
+    """The worst miss of a sparse fit's optimality conditions, over the penalty."""
+    X, y = np.asarray(X, float), np.asarray(y, float)
+    coef, intercept = (np.asarray(part, float).T for part in fitted[:2])
+    weight = np.full(len(X), 1 / len(X)) if weight is None else weight / weight.sum()
+    slopes = weight * DERIVATIVES[loss](X @ coef.T + intercept, y)[0].T
+    gradient = slopes @ (X - weight @ X) + l2 * coef
+    at_zero = (-gradient if positive else np.abs(gradient)) - l1
+    miss = np.where(coef == 0, at_zero, np.abs(gradient + l1 * np.sign(coef)))
+    return max(miss.max(), np.abs(slopes.sum(axis=-1)).max()) / np.max(l1)

@@ -7,12 +7,15 @@ import pandas as pd
 import pytest
 from helpers import classification, distance, regression
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import datasets, linear_model
+from sklearn import datasets, linear_model, svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxreg import (
+    ElasticNet,
+    Lasso,
     LinearRegression,
+    LinearSVC,
     LogisticRegression,
     PolynomialFeatures,
     Ridge,
@@ -23,6 +26,7 @@ from jaxreg import (
 )
 
 MODELS = [LinearRegression, Ridge, LogisticRegression, SGDRegressor, SGDClassifier]
+MODELS += [Lasso, ElasticNet, LinearSVC]
 TRANSFORMERS = [StandardScaler, PolynomialFeatures]
 
 
@@ -42,11 +46,12 @@ def test_scikit_learn_conventions(estimator, check):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_parameter_of_scikit_learn_is_accepted(model):
-    theirs = getattr(linear_model, model.__name__)().get_params()
+    home = svm if model is LinearSVC else linear_model
+    theirs = getattr(home, model.__name__)().get_params()
     assert set(theirs) <= set(model().get_params())
 
 
-@pytest.mark.parametrize("model", [LinearRegression, Ridge])
+@pytest.mark.parametrize("model", [LinearRegression, Ridge, Lasso])
 @pytest.mark.parametrize("targets", [(), (1,), (2,)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_shapes_are_scikit_learns(model, targets, fit_intercept):
@@ -169,20 +174,22 @@ def test_ways_of_stating_the_penalty_agree():
         (LogisticRegression(C=2, alpha=2), "conflict"),
         (LogisticRegression(None, C=2), "conflict"),
         (LogisticRegression(C=0), "C must"),
-        (LogisticRegression(l1_ratio=0.5), "L1"),
-        (LogisticRegression("l1"), "L1"),
+        (LogisticRegression("l1", l1_ratio=0.5), "conflict"),
+        (ElasticNet(l1_ratio=2), "l1_ratio must"),
+        (Lasso(penalty_factor=[1, 1, 1]), "one per feature"),
+        (LinearSVC("l1", "hinge"), "needs loss="),
+        (LinearSVC(multi_class="crammer_singer"), "multi_class must"),
         (LogisticRegression(tol=-1), "tol must"),
         (LogisticRegression(solver="fast"), "solver must"),
         (LogisticRegression(class_weight="even"), "class_weight must"),
         (LogisticRegression(class_weight={0: -1}), "negative"),
         (Ridge(alpha=-1), "negative"),
         (Ridge(alpha=[1, 2]), "one per target"),
-        (Ridge(positive=True), "positive"),
         (LinearRegression(fit_intercept="no"), "fit_intercept must"),
     ],
 )
 def test_parameters_that_cannot_be_honoured_raise(model, cause):
-    with pytest.raises((ValueError, NotImplementedError), match=cause):
+    with pytest.raises(ValueError, match=cause):
         model.fit(*classification(30, 2))
 
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from jaxreg import losses, penalties
-from jaxreg.solvers import LBFGS, SGD, ClosedForm, Newton
+from jaxreg.solvers import LBFGS, SGD, ClosedForm, InteriorPoint, Newton, ProximalNewton
 
 
 @pytest.mark.parametrize("solver", [ClosedForm(), Newton(), LBFGS()])
@@ -77,12 +78,16 @@ def test_bad_values_under_jit_give_nan(loss, shape):
         (LBFGS(), losses.softmax, (3,)),
         (SGD(batch_size=32), losses.softmax, (3,)),
         (SGD(batch_size=None), losses.squared, ()),
+        (ProximalNewton(), losses.squared, ()),
+        (ProximalNewton(), losses.softmax, (3,)),
+        (InteriorPoint(), losses.hinge, ()),
     ],
 )
 def test_solvers_lower_for_cuda_at_full_precision(solver, loss, scores, shape):
     X = jax.ShapeDtypeStruct(shape, np.float32)
     y = jax.ShapeDtypeStruct((shape[0], *scores), np.float32)
-    fit = jax.jit(lambda X, y: jaxreg.fit(X, y, loss=loss, solver=solver))
+    penalty = (penalties.l1 if solver == ProximalNewton() else penalties.l2)(0.1)
+    fit = jax.jit(partial(jaxreg.fit, loss=loss, penalty=penalty, solver=solver))
     program = fit.trace(X, y).lower(lowering_platforms=("cuda",)).as_text()
     assert not re.search("callback|lapack", program)
     products = [line for line in program.splitlines() if "dot_general" in line]
