@@ -17,6 +17,7 @@ from benchmarks.workloads import LOGISTIC, SGD_CLASSES, SVC, Workload
 
 SHORTEST_TURN = 0.2  # seconds; quicker calls are repeated to fill it
 REST = 0.15  # seconds for the last rival's threads to stop spinning
+SLOW = 4  # seconds; a turn this long is not repeated
 SAME_OPTIMUM = 1e-6
 
 
@@ -114,7 +115,11 @@ def race(
             ]
             if tried:
                 entrants[name] = min(tried, key=lambda entrant: trial(entrant[2]))
-        rounds = [[turn(each[2]) for each in entrants.values()] for _ in range(repeats)]
+        calls = [each[2] for each in entrants.values()]
+        rounds = [list(map(turn, calls))]
+        for _ in range(repeats - 1):
+            pairs = zip(calls, rounds[0], strict=True)
+            rounds.append([took if took > SLOW else turn(call) for call, took in pairs])
 
     laps, best = {}, objective(entrants["jaxreg"][1])
     for name, seconds in zip(entrants, np.median(rounds, axis=0), strict=True):

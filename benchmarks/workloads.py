@@ -67,6 +67,12 @@ class Workload:
     def is_real(self) -> bool:
         return self.load.func is table
 
+    @property
+    def suits_gpu(self) -> bool:
+        """Whether it is a headline row, and not one of many small serial steps."""
+        headline = bool(self.goal) or "predict" in self.method
+        return headline and self.model not in (SGD, SGD_CLASSES)
+
 
 def largest_alpha(X: np.ndarray, y: np.ndarray) -> float:
     return float(np.abs((y - y.mean()) @ X).max() / len(y))
@@ -158,7 +164,12 @@ WORKLOADS = [
     Workload(
         "hinge 50k × 100, C 0.001", SVC, HINGE_CLASSES, params=HINGE | {"C": 1e-3}
     ),
-    Workload("hinge 50k × 100, C 100", SVC, HINGE_CLASSES, params=HINGE | {"C": 100}),
+    Workload(
+        "hinge 5,000 × 100, C 100",
+        SVC,
+        partial(synthetic, 5000, 100, 2),
+        params=HINGE | {"C": 100},
+    ),
     Workload("hinge 500 × 20,000", SVC, WIDE_CLASSES, params=HINGE),
     Workload("squared hinge 500 × 20,000", SVC, WIDE_CLASSES),
     Workload("hinge 500 × 20", SVC, SMALL_CLASSES, params=HINGE),

@@ -216,5 +216,6 @@ def test_models_saved_by_each_release_still_predict(path):
     """Each file holds X, and fitted models with the predictions that they gave."""
     X, saved = pickle.loads(path.read_bytes())
     for model, predictions in saved:
-        assert_allclose(model.predict(X), predictions)
+        apply = model.predict if hasattr(model, "predict") else model.transform
+        assert_allclose(apply(X), predictions)
         assert pickle.loads(pickle.dumps(model)).get_params() == model.get_params()

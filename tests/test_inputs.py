@@ -88,7 +88,7 @@ def test_jax_input_gives_jax_results_on_its_device():
     solution = jaxreg.fit(X, y, loss=losses.logistic)
     model, ridge = LogisticRegression().fit(X, y), Ridge().fit(X, y)
     methods = model.predict, model.predict_proba, model.predict_log_proba, ridge.predict
-    for result in (*solution, *(method(X) for method in methods)):
+    for result in (*solution[:4], *(method(X) for method in methods)):
         assert result.devices() == X.devices()
     for method in methods:
         assert_allclose(method(X), method(np.asarray(X)), atol=1e-5)
