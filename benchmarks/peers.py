@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
 import jaxreg
-from benchmarks.workloads import LASSO, LOGISTIC, OLS, PATH, RIDGE, SVC
+from benchmarks.workloads import LASSO, LASSO_CV, LOGISTIC, OLS, PATH, RIDGE, SVC
 
 
 class Path:
@@ -37,8 +37,8 @@ def scikit_learn(
     from sklearn import linear_model, preprocessing, svm
 
     n, p = shape
-    if model == PATH:
-        return {"auto": Path(linear_model.lasso_path, **params)}
+    if p > n and model in (PATH, LASSO_CV):  # it takes minutes
+        return {}
     home = next(
         each for each in (linear_model, preprocessing, svm) if hasattr(each, model)
     )

@@ -9,6 +9,7 @@ import numpy as np
 Table = tuple[np.ndarray, np.ndarray]
 OLS, RIDGE, LOGISTIC = "LinearRegression", "Ridge", "LogisticRegression"
 LASSO, PATH, SVC = "Lasso", "LassoPath", "LinearSVC"
+RIDGE_CV, LASSO_CV, LOGISTIC_CV = "RidgeCV", "LassoCV", "LogisticRegressionCV"
 SGD, SGD_CLASSES = "SGDRegressor", "SGDClassifier"
 
 
@@ -83,7 +84,8 @@ def lasso(share: float) -> Callable[..., dict]:
 
 
 def lasso_grid(X: np.ndarray, y: np.ndarray) -> dict:
-    return {"alphas": np.abs(y @ X).max() / len(y) * np.geomspace(1, 0.01, 100)}
+    shares = np.geomspace(1, 0.01, 100, dtype=X.dtype)  # celer needs that type
+    return {"alphas": np.abs(y @ X).max() / len(y) * shares}
 
 
 def epochs(batch_size: int) -> dict:

@@ -3,39 +3,51 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jaxreg import features, losses, metrics, penalties, solvers
+from jaxreg import features, losses, metrics, penalties, plots, solvers
 from jaxreg.fitting import fit
 from jaxreg.gradient_check import check_gradient
 from jaxreg.metrics import mean_squared_error, r2_score, root_mean_squared_error
 from jaxreg.paths import enet_path, lasso_path, path
 from jaxreg.running import Solution
+from jaxreg.selection.results import CrossValidation, LearningCurve
 from jaxreg.solvers.result import History
 
 if TYPE_CHECKING:
     from jaxreg.estimators import (
         ElasticNet,
+        ElasticNetCV,
         Lasso,
+        LassoCV,
         LinearRegression,
         LinearSVC,
         LogisticRegression,
+        LogisticRegressionCV,
         PolynomialFeatures,
         Ridge,
+        RidgeCV,
         SGDClassifier,
         SGDRegressor,
         StandardScaler,
         kkt_violations,
+        learning_curve,
     )
 
 __version__ = "0.1.0"
 __all__ = [
+    "CrossValidation",
     "ElasticNet",
+    "ElasticNetCV",
     "History",
     "Lasso",
+    "LassoCV",
+    "LearningCurve",
     "LinearRegression",
     "LinearSVC",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "PolynomialFeatures",
     "Ridge",
+    "RidgeCV",
     "SGDClassifier",
     "SGDRegressor",
     "Solution",
@@ -46,11 +58,13 @@ __all__ = [
     "fit",
     "kkt_violations",
     "lasso_path",
+    "learning_curve",
     "losses",
     "mean_squared_error",
     "metrics",
     "path",
     "penalties",
+    "plots",
     "r2_score",
     "root_mean_squared_error",
     "solvers",

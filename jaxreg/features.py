@@ -15,7 +15,7 @@ import numpy as np
 from jaxreg.arrays import Array, tracing, xp
 from jaxreg.data import inputs, placement, rowwise
 from jaxreg.data.device import DeviceDesign
-from jaxreg.data.host import HostDesign
+from jaxreg.data.kinds import opened
 from jaxreg.data.moments import Moments
 
 __all__ = ["Moments", "moments", "polynomial", "standardize"]
@@ -33,12 +33,9 @@ def moments(X: Any, sample_weight: Any = None) -> Moments:
     weight = inputs.as_weights(sample_weight, len(X))
     if tracing():
         with jax.default_matmul_precision("highest"):
-            data = DeviceDesign.of(xp.asarray(X), xp.zeros(len(X)), weight, True)
-            return Moments.of(data)
-    on_host = not (isinstance(X, jax.Array) and placement.accelerator_for(X))
-    kind, X = (HostDesign, np.asarray(X)) if on_host else (DeviceDesign, X)
-    with placement.scope(on_host):
-        return Moments.of(kind.of(X, np.zeros(len(X), bool), weight, True).widened())
+            return Moments.of(DeviceDesign.of(xp.asarray(X), X[:, 0], weight, True))
+    with opened(X, np.zeros(len(X), bool), weight) as data:
+        return Moments.of(data.widened())
 
 
 def spread(of: Moments) -> Array:

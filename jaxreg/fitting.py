@@ -4,11 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+from jax.lax import stop_gradient
 
 from jaxreg import losses, penalties
 from jaxreg.arrays import Array, tracing
 from jaxreg.data import inputs, placement
-from jaxreg.running import Problem, Solution, run
+from jaxreg.implicit import run_differentiably
+from jaxreg.objective import RowLoss
+from jaxreg.running import Method, Problem, Solution, run
 from jaxreg.solvers import (
     LBFGS,
     SGD,
@@ -52,8 +55,8 @@ def fit(
 ) -> Solution:
     """Minimise the weighted mean of `loss(X @ coef + intercept, y)` plus `penalty`.
 
-    It works under `jax.jit` and `jax.vmap`. There it cannot raise on bad values, and
-    returns NaN with `converged` false.
+    It works under `jax.jit`, `jax.vmap` and `jax.grad`. There it cannot raise on bad
+    values, and returns NaN with `converged` false.
 
     Args:
         X: rows x features; a NumPy array, a JAX array or a DataFrame.
@@ -120,7 +123,7 @@ def solve(
     y = inputs.as_target(y, len(X))
     weight = inputs.as_weights(sample_weight, len(X))
     if weight is not None:  # only ratios matter, and these must fit in float32
-        weight = weight / weight.max()
+        weight = weight / (stop_gradient if tracing() else float)(weight.max())
         if not tracing():  # a solver would not notice in a row of no weight
             inputs.require_finite(y, "y")
     penalty = _for_each_feature(penalty, X.shape[1])
@@ -137,6 +140,9 @@ def solve(
         validation = inputs.as_validation(*validation, X, y)
         _check_targets(loss, validation[1])
     problem = Problem(X, y, weight, penalty, start, validation, grid)
+    if tracing() and not isinstance(solver, SGD):
+        method = Method(RowLoss.of(loss, y), solver, bool(fit_intercept))  # type: ignore[arg-type]
+        return run_differentiably(method, problem)
     solution = run(problem, loss, solver, bool(fit_intercept))
     if not tracing() and (status := solution.status.max()) in FAILURES:
         inputs.require_finite(X, "X")

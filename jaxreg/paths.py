@@ -10,7 +10,7 @@ from jaxreg import losses, penalties
 from jaxreg.arrays import Array, tracing, xp
 from jaxreg.data import inputs
 from jaxreg.fitting import constrained, like_input, solve
-from jaxreg.running import Solution
+from jaxreg.running import Names, Solution
 from jaxreg.solvers import ProximalNewton
 from jaxreg.solvers.proximal.solver import Grid
 
@@ -44,11 +44,28 @@ def path(
     >>> fits.strength.round(6), fits.coef.round(6).ravel()
     (array([2. , 1. , 0.5]), array([0. , 1. , 1.5]))
     """
-    X, penalty = (
-        inputs.as_matrix(X),
-        constrained(penalty or penalties.l1(1.0), positive),
-    )
-    if penalty.sharpness is not None or not isinstance(solver, ProximalNewton | None):
+    names = Names(map(str, X.columns)) if hasattr(X, "columns") else None
+    X = inputs.as_matrix(X)
+    penalty = constrained(penalty or penalties.l1(1.0), positive)
+    problem = loss, penalty, solver or ProximalNewton(), sample_weight, fit_intercept
+    fits = solve_path(X, y, strengths, eps, *problem, start)
+    return like_input(X, fits)._replace(feature_names=names)
+
+
+def solve_path(
+    X: Array,
+    y: Any,
+    strengths: Any,
+    eps: float,
+    loss: losses.Loss,
+    penalty: penalties.Penalty,
+    solver: ProximalNewton,
+    sample_weight: Any,
+    fit_intercept: bool,
+    start: tuple[Any, Any] | None = None,
+) -> Solution:
+    """`path` for a checked X, with the result in NumPy and float64 unless traced."""
+    if penalty.sharpness is not None or not isinstance(solver, ProximalNewton):
         raise ValueError("A path needs an l1, l2 or elastic_net, and ProximalNewton.")
     if isinstance(strengths, Integral):
         if penalty.is_ridge or not (tracing() or np.any(penalty.l1)):
@@ -66,8 +83,9 @@ def path(
             raise ValueError("strengths must be a count, or a list of numbers.")
         grid = Grid(inputs.not_negative(factors, "strengths"), None)
     penalty = penalty._replace(l1=0) if penalty.is_ridge else penalty
-    problem = loss, penalty, solver or ProximalNewton(), sample_weight, fit_intercept
-    return like_input(X, solve(X, y, *problem, start, grid=grid))
+    return solve(
+        X, y, loss, penalty, solver, sample_weight, fit_intercept, start, grid=grid
+    )
 
 
 def enet_path(

@@ -2,18 +2,18 @@
 
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg import losses
+from jaxreg import losses, plots
 from jaxreg.arrays import Array, map_rows, tracing, when, xp
 from jaxreg.data import placement
 from jaxreg.data.design import stored_float
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
-from jaxreg.data.host import HostDesign
+from jaxreg.data.kinds import kind_of
 from jaxreg.data.row_space import fit_in_row_space
 from jaxreg.data.threads import claim_cores
 from jaxreg.objective import Objective, RowLoss
@@ -35,6 +35,11 @@ ROW_SPACE_ROWS = 2000  # with more rows, iterating on wide data beats reducing i
 SERIAL_COLUMNS = 2000  # factoring fewer is not worth waking the BLAS's own threads
 
 
+@jax.tree_util.register_static
+class Names(tuple):
+    """Strings that pass through JAX's transformations."""
+
+
 class Solution(NamedTuple):
     """A fitted model: `X @ coef + intercept` gives its scores."""
 
@@ -48,10 +53,17 @@ class Solution(NamedTuple):
     gap: Array = None  # the duality gap, for the lasso and the hinge
     multipliers: Array = None  # of each row's margin, for the hinge
     strength: Array = None  # along a path, the multiple of the penalty
+    feature_names: Names | None = None  # along a path, a DataFrame's columns
 
     @property
     def converged(self) -> Array:
         return self.status == Status.CONVERGED.value
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the coefficients along a path."""
+        if self.strength is None:
+            raise ValueError("Only a path can be plotted. Use jaxreg.path.")
+        return plots.path(self.strength, self.coef, self.feature_names, ax)
 
 
 class Problem(NamedTuple):
@@ -177,10 +189,7 @@ def _solve(method: Method, problem: Problem) -> Solution:
 
 def _solve_as_given(method: Method, problem: Problem) -> Solution:
     X, y, weight, penalty, start, validation, grid = problem
-    solver, kind = (
-        method.solver,
-        HostDesign if isinstance(X, np.ndarray) else DeviceDesign,
-    )
+    solver, kind = method.solver, kind_of(X)
     small = grid is None and _is_small(solver, X, y)
     data = (DeviceDesign if small else kind).of(X, y, weight, method.fit_intercept)
     data = data.widened() if method.widen else data

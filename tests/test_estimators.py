@@ -13,12 +13,16 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxreg import (
     ElasticNet,
+    ElasticNetCV,
     Lasso,
+    LassoCV,
     LinearRegression,
     LinearSVC,
     LogisticRegression,
+    LogisticRegressionCV,
     PolynomialFeatures,
     Ridge,
+    RidgeCV,
     SGDClassifier,
     SGDRegressor,
     StandardScaler,
@@ -26,7 +30,20 @@ from jaxreg import (
 )
 
 MODELS = [LinearRegression, Ridge, LogisticRegression, SGDRegressor, SGDClassifier]
-MODELS += [Lasso, ElasticNet, LinearSVC]
+MODELS += [
+    Lasso,
+    ElasticNet,
+    LinearSVC,
+    RidgeCV,
+    LassoCV,
+    ElasticNetCV,
+    LogisticRegressionCV,
+]
+SHORT_GRIDS = {
+    LassoCV: {"alphas": 5},
+    ElasticNetCV: {"alphas": 5},
+    LogisticRegressionCV: {"Cs": [0.1, 1], "cv": 2},
+}
 TRANSFORMERS = [StandardScaler, PolynomialFeatures]
 
 
@@ -38,7 +55,8 @@ def excused(estimator):
 
 @pytest.mark.filterwarnings("default")
 @parametrize_with_checks(
-    [model() for model in MODELS + TRANSFORMERS], expected_failed_checks=excused
+    [model(**SHORT_GRIDS.get(model, {})) for model in MODELS + TRANSFORMERS],
+    expected_failed_checks=excused,
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -78,9 +78,9 @@ class LinearModel(Estimator):
         return self.coef_.T
 
 
-def per_row(alpha: float, weight: Array | None, n_rows: int) -> float:
-    """Convert scikit-learn's strength on a summed loss to `fit`'s on the mean."""
-    return alpha / (n_rows if weight is None else weight.sum())
+def total_weight(weight: Array | None, n_rows: int) -> float:
+    """It converts scikit-learn's strength on a summed loss to `fit`'s on the mean."""
+    return n_rows if weight is None else weight.sum()
 
 
 def mixed_penalty(
@@ -105,8 +105,9 @@ def with_budget(solver: Any, tol: float | None, max_iter: int | None) -> Any:
 
 
 def warn_unless_converged(solution: Solution, stacklevel: int = 3) -> None:
-    if not solution.converged:
-        message = WARNINGS[Status(solution.status)].format(n_iter=solution.n_iter)
+    if not solution.converged.all():
+        status, n_iter = Status(solution.status.max()), solution.n_iter.max()
+        message = WARNINGS[status].format(n_iter=n_iter)
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 

@@ -16,7 +16,7 @@ PROBE_ROWS = 128
 
 def encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted classes, and which rows are in each (classes x rows)."""
-    labels = _as_labels(y)
+    labels = as_labels(y)
     inputs.require_rows(labels, n_rows, "y")
     # Comparing with the classes of a few rows is far quicker than sorting them all.
     classes = _classes(labels[:: len(labels) // PROBE_ROWS + 1])
@@ -28,12 +28,12 @@ def encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def listed(classes: Any) -> np.ndarray:
-    return _classes(_as_labels(classes))
+    return _classes(as_labels(classes))
 
 
 def among(classes: np.ndarray, y: Any, name: str) -> np.ndarray:
     """Return which rows are in each of the `classes`, which must cover `y`."""
-    labels = _as_labels(y)
+    labels = as_labels(y)
     members = labels == classes[:, None]
     if np.count_nonzero(members) < len(labels):
         stray = labels[~members.any(axis=0)].tolist()[0]
@@ -43,7 +43,7 @@ def among(classes: np.ndarray, y: Any, name: str) -> np.ndarray:
     return members
 
 
-def _as_labels(y: Any) -> np.ndarray:
+def as_labels(y: Any) -> np.ndarray:
     inputs.require_target(y)
     if np.ma.is_masked(y) or (hasattr(y, "isna") and np.any(y.isna().to_numpy())):
         raise ValueError("y contains NaN (a missing label). Drop those rows.")

@@ -19,6 +19,7 @@ from jaxreg.estimators.base import (
     with_budget,
 )
 from jaxreg.fitting import choose_solver, constrained, solve
+from jaxreg.penalties import Penalty
 from jaxreg.solvers.proximal.solver import fits_on_gram
 
 
@@ -77,8 +78,7 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, LinearModel):
         require_number("alpha", self.alpha, lambda a: 0 <= a < np.inf, "0 or more")
         matrix = inputs.as_matrix(X)
         (n, p), y = matrix.shape, inputs.as_target(y, len(matrix))
-        penalty = mixed_penalty(self.alpha, self.l1_ratio, self.penalty_factor, p)
-        penalty = constrained(penalty, self.positive)
+        penalty = self._penalty(n, p)
         solver = choose_solver(losses.squared, penalty, (n, p), (n,))
         solver = with_budget(solver, self.tol, self.max_iter)
 
@@ -115,6 +115,13 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, LinearModel):
     def predict(self, X: Any) -> Array:
         """Return one prediction per row, or per row and target."""
         return self._scores(X)
+
+    def _penalty(self, total: Array, n_features: int) -> Penalty:
+        """It is on the mean loss, so the rows' total weight plays no part."""
+        penalty = mixed_penalty(
+            self.alpha, self.l1_ratio, self.penalty_factor, n_features
+        )
+        return constrained(penalty, self.positive)
 
     @property
     def sparse_coef_(self) -> sparse.csr_matrix:

@@ -12,9 +12,9 @@ from jaxreg.data.rowwise import compute
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
     mixed_penalty,
-    per_row,
     require_choice,
     require_number,
+    total_weight,
     warn_unless_converged,
     with_budget,
 )
@@ -24,6 +24,7 @@ from jaxreg.estimators.classifier import (
     probabilities,
 )
 from jaxreg.fitting import choose_solver, solve
+from jaxreg.penalties import Penalty
 from jaxreg.solvers import LBFGS, Newton, ProximalNewton, Status
 
 ABSENT = -(2.0**100)  # the intercept of a class with no weight
@@ -38,7 +39,39 @@ SOLVERS = (
 )
 
 
-class LogisticRegression(LinearClassifier):
+def log_loss_problem(
+    members: np.ndarray, weight: Array | None
+) -> tuple[losses.Loss, np.ndarray, np.ndarray]:
+    """Return the loss, its targets, and which rows of `coef_` they are for."""
+    if len(members) == 2:
+        return losses.logistic, members[1], np.full(1, True)
+    present = np.full(len(members), True)
+    if weight is not None:
+        present = (members & (weight > 0)).any(axis=1)
+    return losses.softmax, np.ascontiguousarray(members[present].T), present
+
+
+def for_every_class(
+    coef: Array, intercept: Array, present: np.ndarray, dtype: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `coef_` and `intercept_`. A class of no weight has a probability of 0."""
+    coef_ = np.zeros((len(present), len(coef)), dtype)
+    intercept_ = np.full(len(present), ABSENT, dtype)
+    coef_[present], intercept_[present] = coef.T, intercept
+    return coef_, intercept_
+
+
+class LogLossClassifier(LinearClassifier):
+    def predict_proba(self, X: Any) -> Array:
+        """Return rows x classes of probabilities, in the order of `classes_`."""
+        return compute(probabilities, self._scores(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logs of the probabilities, finite even where those round to 0."""
+        return compute(log_probabilities, self._scores(X))
+
+
+class LogisticRegression(LogLossClassifier):
     """Logistic regression for two classes, and softmax regression for more.
 
     It minimises the summed log loss plus alpha = 1/C times the penalty
@@ -101,7 +134,6 @@ class LogisticRegression(LinearClassifier):
         """Fit labels `y`, of any type that can be sorted."""
         require_choice("solver", self.solver, SOLVERS)
         require_choice("fit_intercept", self.fit_intercept, (True, False))
-        alpha, ratio = self._strength()
         matrix = inputs.as_matrix(X)
         n, p = matrix.shape
         classes, members = labels.encode(y, n)
@@ -109,18 +141,8 @@ class LogisticRegression(LinearClassifier):
         factors = labels.class_factors(self.class_weight, classes, members, weight)
         weight = labels.weighted(factors, members, weight)
 
-        # A class of no weight is as good as absent: its probability is zero.
-        present = np.full(len(classes), True)
-        if weight is not None:
-            present = (members & (weight > 0)).any(axis=1)
-        if len(classes) == 2:
-            loss, target, present = losses.logistic, members[1], present[1:]
-        else:
-            loss, target = losses.softmax, np.ascontiguousarray(members[present].T)
-
-        penalty = mixed_penalty(
-            per_row(alpha, weight, n), ratio, self.penalty_factor, p
-        )
+        loss, target, present = log_loss_problem(members, weight)
+        penalty = self._penalty(total_weight(weight, n), p)
         solver = choose_solver(loss, penalty, matrix.shape, target.shape)
         solver = with_budget(solver, self.tol, self.max_iter)
         start = self._start(classes, present, p)
@@ -131,10 +153,9 @@ class LogisticRegression(LinearClassifier):
             print(f"{solver}: {Status(fitted.status).name}, {fitted.n_iter} iterations")
         warn_unless_converged(fitted)
 
-        dtype = stored_float(matrix)
-        coef = np.zeros((len(present), p), dtype)
-        intercept = np.full(len(present), ABSENT, dtype)
-        coef[present], intercept[present] = fitted.coef.T, fitted.intercept
+        coef, intercept = for_every_class(
+            fitted.coef, fitted.intercept, present, stored_float(matrix)
+        )
         return self._keep(
             X,
             matrix,
@@ -146,13 +167,9 @@ class LogisticRegression(LinearClassifier):
             solver_=SOLVER_NAMES[type(solver)],
         )
 
-    def predict_proba(self, X: Any) -> Array:
-        """Return rows x classes of probabilities, in the order of `classes_`."""
-        return compute(probabilities, self._scores(X))
-
-    def predict_log_proba(self, X: Any) -> Array:
-        """Return the logs of the probabilities, finite even where those round to 0."""
-        return compute(log_probabilities, self._scores(X))
+    def _penalty(self, total: Array, n_features: int) -> Penalty:
+        alpha, ratio = self._strength()
+        return mixed_penalty(alpha / total, ratio, self.penalty_factor, n_features)
 
     def _strength(self) -> tuple[float, float]:
         """Reconcile the three ways that scikit-learn has had of stating a penalty."""

@@ -11,8 +11,8 @@ from jaxreg.data import inputs
 from jaxreg.data.design import stored_float
 from jaxreg.estimators.base import (
     LinearModel,
-    per_row,
     require_choice,
+    total_weight,
     warn_unless_converged,
 )
 from jaxreg.fitting import constrained, solve
@@ -27,6 +27,12 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
     def predict(self, X: Any) -> Array:
         """Return one prediction per row, or per row and target."""
         return self._scores(X)
+
+    def _penalty(
+        self, total: Array, n_features: int, alpha: Any = None
+    ) -> penalties.Penalty:
+        alpha = np.squeeze(getattr(self, "alpha", 0.0)) if alpha is None else alpha
+        return constrained(penalties.l2(alpha / total), self.positive)
 
     def _solve(
         self, X: Array, y: Any, sample_weight: Any, alpha: Any
@@ -49,9 +55,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
         for value in set(alphas.tolist()):
             targets = ... if alphas.size == 1 else np.flatnonzero(alphas == value)
             part = y if alphas.size == 1 else y[:, targets]
-            penalty = constrained(
-                penalties.l2(per_row(value, weight, len(X))), self.positive
-            )
+            penalty = self._penalty(total_weight(weight, len(X)), X.shape[1], value)
             fitted = solve(
                 X, part, losses.squared, penalty, None, weight, self.fit_intercept
             )

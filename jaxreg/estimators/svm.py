@@ -14,14 +14,15 @@ from jaxreg.data.scoring import linear_scores
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
     mixed_penalty,
-    per_row,
     require_choice,
     require_number,
+    total_weight,
     warn_unless_converged,
     with_budget,
 )
 from jaxreg.estimators.classifier import LinearClassifier
 from jaxreg.fitting import choose_solver, solve
+from jaxreg.penalties import Penalty
 from jaxreg.running import Solution
 from jaxreg.solvers import InteriorPoint, Status
 
@@ -132,8 +133,7 @@ class LinearSVC(LinearClassifier):
     def _fit_one(self, X: Array, y: np.ndarray, weight: Array | None) -> Solution:
         hard = np.inf == self.C
         loss = losses.hinge if hard else getattr(losses, self.loss)
-        strength = 1.0 if hard else per_row(1 / self.C, weight, len(X))
-        penalty = mixed_penalty(strength, float(self.penalty == "l1"), None, X.shape[1])
+        penalty = self._penalty(total_weight(weight, len(X)), X.shape[1])
         solver = (
             InteriorPoint(hard=True)
             if hard
@@ -145,7 +145,11 @@ class LinearSVC(LinearClassifier):
             print(f"{solver}: {Status(fitted.status).name}, {fitted.n_iter} iterations")
         if fitted.multipliers is None:
             return fitted
-        return fitted._replace(multipliers=fitted.multipliers / strength)
+        return fitted._replace(multipliers=fitted.multipliers / penalty.l2)
+
+    def _penalty(self, total: Array, n_features: int) -> Penalty:
+        strength = 1.0 if np.inf == self.C else 1 / self.C / total
+        return mixed_penalty(strength, float(self.penalty == "l1"), None, n_features)
 
     def _geometry(
         self, X: Array, y: np.ndarray, weight: Array | None, fit: Solution

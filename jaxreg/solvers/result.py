@@ -1,10 +1,11 @@
 """What every solver takes and returns."""
 
 from enum import IntEnum
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from jaxreg import plots
 from jaxreg.arrays import Array, xp
 from jaxreg.objective import Objective
 
@@ -28,6 +29,10 @@ class History(NamedTuple):
     val_loss: Array | None = None
     coef: Array | None = None
     intercept: Array | None = None
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the losses against the epoch."""
+        return plots.history(self.train_loss, self.val_loss, ax)
 
 
 History.__module__ = "jaxreg"  # as a pickle names it, wherever this file goes

@@ -1,0 +1,1 @@
+"""Many fits that share their work: folds, penalties and prefixes of the rows."""
