@@ -72,7 +72,7 @@ class Kronecker(NamedTuple):
 
         gram, among = _means(objective, sums, objective.n_scores**2)
         mean = xp.abs(xp.trace(among))
-        values, axes = xp.linalg.eigh(among / mean + _is_flat(among) / len(among) ** 2)
+        values, axes = xp.linalg.eigh(among / mean + is_flat(among) / len(among) ** 2)
         penalty = xp.diag(objective.penalty_curvature(theta))
         values = xp.maximum(xp.abs(values), np.finfo(objective.data.dtype).eps)
         factors = map_rows(lambda value: Factor.near(value * gram + penalty), values)
@@ -137,7 +137,7 @@ class Exact(NamedTuple):
         if k > 1:
             pair = np.zeros((k, k), int)
             pair[left, right] = pair[right, left] = range(len(left))
-            flat = _is_flat(among) * hessian[pair.diagonal()].sum(axis=0) / k**2
+            flat = is_flat(among) * hessian[pair.diagonal()].sum(axis=0) / k**2
             flat = flat if free is None else flat * (free & free[:, None])
             hessian = (hessian[pair] + flat).transpose(0, 2, 1, 3)
             hessian = hessian.reshape(k * width, k * width)
@@ -165,7 +165,7 @@ def _means(
     return first / data.total_weight, second / data.total_weight
 
 
-def _is_flat(among: Array) -> Array:
+def is_flat(among: Array) -> Array:
     """Whether adding one number to all scores changes nothing, as in softmax.
 
     The gradient never points that way, so giving it curvature changes no step, and

@@ -17,7 +17,7 @@ from jax.scipy.sparse.linalg import cg
 
 from jaxreg import losses
 from jaxreg.arrays import Array
-from jaxreg.curvature import Diagonal, Exact
+from jaxreg.curvature import Curvature, Diagonal, Exact, is_flat
 from jaxreg.data.design import Design
 from jaxreg.data.device import DeviceDesign
 from jaxreg.linalg import Factor
@@ -54,21 +54,10 @@ def _move(method: Method, primals: tuple, tangents: tuple) -> tuple[Solution, So
         frame = DeviceDesign.of(X, y, weight, method.fit_intercept).widened()
         objective = Objective(frame, penalty, loss)
         theta = frame.parameters(fitted.coef, fitted.intercept)
-        free = jnp.full(theta.shape, True)
-        if penalty.kink is not None:
-            free = (theta != 0) | objective.kink.absent
-
         slope = partial(jax.grad(_value), loss=loss, frame=frame)
         _, push = jax.jvp(partial(slope, theta), primals, tangents)
         _, bend = jax.linearize(lambda theta: slope(theta, problem), theta)
-        inverse = _preconditioner(objective, jax.lax.stop_gradient(theta), free)
-        solve = partial(cg, tol=8 * np.finfo(theta.dtype).eps, M=inverse)
-        step = jax.lax.custom_linear_solve(
-            lambda step: free * bend(free * step),
-            -(free * push),
-            lambda product, rhs: solve(product, rhs)[0],
-            symmetric=True,
-        )
+        step = _solve(objective, jax.lax.stop_gradient(theta), bend, -push)
         coef, intercept = frame.coefficients(step)
     still = jax.tree.map(_no_change, fitted)
     return fitted, still._replace(coef=coef, intercept=intercept)
@@ -81,16 +70,32 @@ def _value(theta: Array, problem: Problem, loss: RowLoss, frame: Design) -> Arra
     return mean + problem.penalty(frame.coefficients(theta)[0])
 
 
-def _preconditioner(objective: Objective, theta: Array, free: Array) -> Callable:
-    """The Hessian's inverse, or on wide data that of its diagonal."""
+def _solve(objective: Objective, theta: Array, bend: Callable, push: Array) -> Array:
+    """Undo `bend`, the product with the Hessian, for the weights that can move."""
+    unpenalised = objective.penalty_curvature(theta) == 0
+    free = jnp.full(theta.shape, True)
+    if objective.penalty.kink is not None:
+        free = (theta != 0) | objective.kink.absent
+        unpenalised &= objective.kink.absent
+    data = objective.data
+    among = objective.loss.curvatures(data.scores(theta), data.y).sum(axis=0)
+    flat = is_flat(among) & unpenalised
+
+    def product(step: Array) -> Array:
+        level = flat * step.reshape(-1, data.width).mean(axis=0)
+        return jnp.where(free, bend(free * step) + level, step)
+
     if theta.size > LARGEST_HESSIAN:
-        return Diagonal.at(objective, theta, jnp.zeros(())).solve
-    unpenalised = None if objective.penalty.kink is None else objective.kink.absent
-    hessian, mean = Exact.of_loss(objective, theta, jnp.zeros(()), free=unpenalised)
-    hessian += jnp.diag(
-        jnp.tile(objective.penalty_curvature(theta), objective.n_scores)
+        model: Curvature = Diagonal.at(objective, theta, jnp.zeros(()))
+    else:
+        hessian, mean = Exact.of_loss(objective, theta, jnp.zeros(()), free=unpenalised)
+        ridge = jnp.tile(objective.penalty_curvature(theta), objective.n_scores)
+        hessian = (hessian + jnp.diag(ridge)) * jnp.outer(free, free)
+        model = Exact(Factor.near(hessian + jnp.diag(~free.ravel())), mean)
+    solve = partial(cg, tol=8 * np.finfo(theta.dtype).eps, M=model.solve)
+    return free * jax.lax.custom_linear_solve(
+        product, free * push, lambda *system: solve(*system)[0], symmetric=True
     )
-    return Exact(Factor.near(hessian * jnp.outer(free, free)), mean).solve
 
 
 def _no_change(value: Array) -> Any:

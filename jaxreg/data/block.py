@@ -77,8 +77,13 @@ class Block(NamedTuple):
         """Apply a compiled function of scores and targets, always at one shape."""
         if tracing():
             return compiled(z, self.y)
-        full = [np.zeros((self.capacity, *z.shape[1:]), z.dtype) for _ in range(2)]
-        full[0][: len(z)], full[1][: len(z)] = z, self.y
+        full = [z, self.y.astype(z.dtype, copy=False)]
+        if len(z) < self.capacity:
+            padding = self.capacity - len(z)
+            full = [
+                np.concatenate([a, np.zeros((padding, *a.shape[1:]), a.dtype)])
+                for a in full
+            ]
         return np.asarray(compiled(*full))[: len(z)]
 
 

@@ -24,11 +24,10 @@ from jaxreg.estimators.logistic import LogisticRegression
 from jaxreg.estimators.preprocessing import PolynomialFeatures, StandardScaler
 from jaxreg.estimators.regression import LinearRegression, Ridge
 from jaxreg.estimators.svm import LinearSVC
-from jaxreg.fitting import choose_solver
 from jaxreg.metrics import root_mean_squared_error
 from jaxreg.selection import prefixes
+from jaxreg.selection.nearby import MOST_PARAMETERS
 from jaxreg.selection.results import LearningCurve
-from jaxreg.solvers import Newton
 
 MOST_SIZES = 2000
 FEWEST_BATCHED = 64  # fewer sizes are fitted before a batch would have compiled
@@ -165,17 +164,17 @@ def _batches(
     least = 1 if penalty.is_ridge and np.all(penalty.l2) else p + 2
     if metric != "RMSE":
         y, y_val = (each[:, None] == model.classes_ for each in (y, y_val))
-        least = max(least, y.argmax(axis=0).max() + 1)
+        least = max(4 * p, y.argmax(axis=0).max() + 1)
         known = y_val.any(axis=1).all()
         if len(model.classes_) == 2:
             y, y_val = y[:, 1], y_val[:, 1]
         loss = losses.logistic if y.ndim == 1 else losses.softmax
         loss = losses.squared_hinge if isinstance(model, LinearSVC) else loss
-        solver: Any = choose_solver(loss, penalty, (sizes[-1], p), y.shape)
-        solver = getattr(solver, "quick", solver)
-        if not (known and isinstance(solver, Newton)):
+        small = y[0].size * p <= MOST_PARAMETERS
+        if not (known and small and penalty.is_ridge and model.fit_intercept):
             return
-    first = int(np.searchsorted(sizes, least))
+    if (first := int(np.searchsorted(sizes, least))) == len(sizes):
+        return
     penalty = model._penalty(sizes[first:, None], p)
     shape = len(sizes) - first, p
     l2, l1 = (
@@ -193,10 +192,7 @@ def _batches(
     if metric == "RMSE":
         found = prefixes.least_squares(sweep)
     else:
-        start = np.zeros((p, *y.shape[1:])), np.zeros(y.shape[1:])
-        found = prefixes.classification(
-            sweep, loss, solver, start, metric == "log loss"
-        )
+        found = prefixes.classification(sweep, loss, metric == "log loss")
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         for errors in found:
             errors = np.asarray(errors)[: len(sizes) - first]

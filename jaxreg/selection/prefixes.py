@@ -1,4 +1,4 @@
-"""Fits on the first m rows, for many m at once under `vmap`.
+"""Fits on the first m rows, for many m at once.
 
 Each sweep yields the training and validation errors of a chunk of sizes. Where it
 cannot vouch for a fit they are NaN, and the caller fits that size on its own.
@@ -13,18 +13,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import features, losses
-from jaxreg.arrays import Array, xp
+from jaxreg.arrays import Array
+from jaxreg.data.kinds import opened
 from jaxreg.data.moments import Moments
 from jaxreg.data.threads import chunks
 from jaxreg.fitting import solve
 from jaxreg.linalg import Factor
 from jaxreg.penalties import Kink, Penalty
+from jaxreg.selection.nearby import Grouped, Members
 from jaxreg.selection.tables import as_if_standardised
-from jaxreg.solvers import Solver
 from jaxreg.solvers.proximal.quadratic import Quadratic, minimise
 
 CHUNK_FLOATS = 2**17
 BLOCK_ROWS = 4096
+STEP_MEMBERS, GROWTH = 48, 1.15  # the most sizes in step, and their greatest ratio
 TRUSTED = 1e-8  # the least share of a sum of squares that keeps enough digits
 WORST_LOG_LOSS = -np.log(np.finfo(float).eps)  # where scikit-learn clips it too
 
@@ -146,57 +148,63 @@ def _minimum(hessian: Array, moment: Array, penalty: Penalty) -> tuple[Array, Ar
 
 
 def classification(
-    sweep: Sweep, loss: losses.Loss, solver: Solver, start: tuple, log_loss: bool
+    sweep: Sweep, loss: losses.Loss, log_loss: bool
 ) -> Iterator[np.ndarray]:
-    """A prefix is a weight for each row. Each chunk starts from the last one's fit."""
-    n = len(sweep.X)
-    count = _chunk_size(n * sweep.y[0].size, len(sweep.sizes))
-    for sizes, penalty in sweep.in_chunks(count):
-        rows = n if sizes[-1] > n // 2 else n // 2
-        data = sweep.X[:rows], sweep.y[:rows], sweep.X_val, sweep.y_val
-        method = loss, solver, sweep.fit_intercept, sweep.standardise, log_loss
-        errors, last = _classify(*method, *data, sizes, penalty, start)
-        start = last if np.isfinite(errors[-1, 0]) else start
-        yield errors
-
-
-@partial(jax.jit, static_argnums=range(5))
-def _classify(
-    loss: losses.Loss,
-    solver: Solver,
-    fit_intercept: bool,
-    standardise: bool,
-    log_loss: bool,
-    X: Array,
-    y: Array,
-    X_val: Array,
-    y_val: Array,
-    sizes: Array,
-    penalty: Penalty,
-    start: tuple,
-) -> tuple[Array, tuple]:
-    def errors(size: Array, penalty: Penalty) -> tuple[Array, tuple]:
-        weight = jnp.arange(len(X)) < size
-        if standardise:
-            penalty = as_if_standardised(
-                penalty, features.spread(features.moments(X, weight))
+    """Each chunk of sizes is solved in step, from the last fit of the chunk before."""
+    X, y, sizes = sweep.X, sweep.y, sweep.sizes
+    with opened(X, y, None) as data:
+        train = Grouped.of(data.widened(), loss, np.arange(len(X)))
+        others = train.data.with_rows(sweep.X_val, sweep.y_val, None)
+        held_out = Grouped.of(others, loss, -np.ones(len(sweep.X_val)))
+        error = _log_loss if log_loss else _is_missed
+        l2 = sweep.penalty.l2 * (_spreads(X, sizes) ** 2 if sweep.standardise else 1)
+        theta, first = np.full((), np.nan), 0
+        while first < len(sizes):
+            if np.isnan(theta).any():
+                size = sizes[first]
+                fit = solve(
+                    X[:size], y[:size], loss, Penalty(l2[first]), None, None, True
+                )
+                theta = data.parameters(fit.coef, fit.intercept)
+            stop = min(
+                first + STEP_MEMBERS,
+                np.searchsorted(sizes, GROWTH * sizes[first], "right"),
             )
-        fit = solve(X, y, loss, penalty, solver, weight, fit_intercept, start)
-        train, val = (
-            row_errors(rows @ fit.coef + fit.intercept, targets, log_loss)
-            for rows, targets in ((X, y), (X_val, y_val))
-        )
-        means = jnp.stack([(weight * train).sum() / size, val.mean()])
-        return jnp.where(fit.converged, means, np.nan), fit[:2]
+            index = np.minimum(np.arange(first, first + STEP_MEMBERS), stop - 1)
+            chunk = sizes[index]
+            members = Members(
+                np.stack([theta] * len(chunk)), np.c_[chunk, chunk + len(X)]
+            )
+            # From the rows that all members have, so it hides no flat direction.
+            hessian = train.only(slice(chunk[0])).hessian(theta)
+            hessians = hessian * (chunk / chunk[0])[:, None, None]
+            ridge = data.per_column(l2[index] * chunk[:, None] * data.scale**2, 0)
+            rows = train.only(slice(chunk[-1]))
+            members = members._replace(theta=rows.refined(members, hessians, ridge))
+            errors = (
+                rows.sums(error, members) / chunk,
+                held_out.sums(error, members) / len(sweep.X_val),
+            )
+            missed = np.isnan(members.theta.reshape(len(chunk), -1)[:, :1])
+            yield np.where(missed, np.nan, np.column_stack(errors))[: stop - first]
+            theta, first = members.theta[-1], stop
 
-    means, fits = jax.vmap(errors)(sizes, penalty)
-    return means, jax.tree.map(lambda each: each[-1], fits)
+
+def _spreads(X: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """What a scaler would divide each prefix by."""
+    sums = np.zeros((2, len(sizes), X.shape[1]))
+    for i, rows in enumerate(map(range, np.append(0, sizes[:-1]), sizes)):
+        for part in chunks(rows, BLOCK_ROWS):
+            shifted = X[part].astype(float) - X[0]
+            sums[:, i] += shifted.sum(axis=0), (shifted * shifted).sum(axis=0)
+    mean, square = sums.cumsum(axis=1) / sizes[:, None]
+    return features.spread(Moments(sizes, mean, square - mean**2))
 
 
-def row_errors(scores: Array, y: Array, log_loss: bool) -> Array:
-    """Each row's log loss, or whether its class is missed. y is 0 or 1, or one-hot."""
-    if log_loss:
-        loss = losses.logistic if y.ndim == 1 else losses.softmax
-        return xp.minimum(loss(scores, y.astype(scores.dtype)), WORST_LOG_LOSS)
-    wrong = (scores > 0) != y if y.ndim == 1 else scores.argmax(1) != y.argmax(1)
-    return wrong.astype(float)
+def _log_loss(scores: Array, y: Array) -> Array:
+    loss = losses.logistic if y.ndim == 1 else losses.softmax
+    return jnp.minimum(loss(scores, y), WORST_LOG_LOSS)
+
+
+def _is_missed(scores: Array, y: Array) -> Array:
+    return (scores > 0) != y if y.ndim == 1 else scores.argmax(1) != y.argmax(1)

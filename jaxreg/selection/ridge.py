@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg.arrays import Array, xp
-from jaxreg.data import inputs
+from jaxreg.data import inputs, placement
 from jaxreg.data.block import Block
 from jaxreg.data.kinds import opened
 from jaxreg.data.row_space import fit_in_row_space
@@ -100,15 +100,16 @@ def _on_few_columns(
         coef, intercept, report = fit(table, spread)
     else:
         inputs.require_finite(table.X, "X")
-        coef, intercept, report = fit_in_row_space(
-            np.asarray(table.X),
-            table.weight,
-            np.full(p, spread**2),
-            centre,
-            lambda X, strength: fit(table._replace(X=X), np.sqrt(strength)),
-            (None, None, None),
-            widen_first=True,
-        )
+        with placement.scope(on_host=True):
+            coef, intercept, report = fit_in_row_space(
+                np.asarray(table.X),
+                table.weight,
+                np.full(p, spread**2),
+                centre,
+                lambda X, strength: fit(table._replace(X=X), np.sqrt(strength)),
+                (None, None, None),
+                widen_first=True,
+            )
     return (
         coef.reshape(p, count, -1).swapaxes(0, 1),
         intercept.reshape(count, -1),

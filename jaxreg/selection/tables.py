@@ -111,7 +111,7 @@ def _summaries(
         return Summary.of(rows.X, rows.y, None if uniform else rows.weight)
 
     held = [summary(whole.take(rows)) for _, rows in splits]
-    if not _is_partition(whole, splits):
+    if not is_partition(whole, splits):
         fits = (summary(whole.take(rows)) for rows, _ in splits)
         return summary(whole), zip(fits, held, strict=True)
     # Each fold fits the others' rows, so X is read once.
@@ -122,7 +122,7 @@ def _summaries(
     return before[-1], zip(fits, held, strict=True)
 
 
-def _is_partition(whole: Table, splits: list[Split]) -> bool:
+def is_partition(whole: Table, splits: list[Split]) -> bool:
     def covers(parts: list | tuple) -> bool:
         counts = np.bincount(np.concatenate(parts), minlength=len(whole.y))
         return np.array_equal(counts, whole.weight > 0)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg.arrays import Array
-from jaxreg.data import inputs
+from jaxreg.data import inputs, placement
 from jaxreg.data.design import stored_float
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
@@ -27,9 +27,13 @@ from jaxreg.estimators.logistic import (
 )
 from jaxreg.estimators.search.base import Search, as_grid, name_of
 from jaxreg.fitting import choose_solver, solve
+from jaxreg.selection.folds import fits_in_step
+from jaxreg.selection.nearby import MOST_PARAMETERS
 from jaxreg.selection.prefixes import WORST_LOG_LOSS
 from jaxreg.selection.results import CrossValidation, choose, r2, standard_error
-from jaxreg.selection.tables import Split, Table, as_if_standardised
+from jaxreg.selection.tables import Split, Table, as_if_standardised, is_partition
+
+MOST_FOLDS = 20
 
 
 class LogisticRegressionCV(LogLossClassifier, Search):
@@ -102,14 +106,18 @@ class LogisticRegressionCV(LogLossClassifier, Search):
         labels.class_factors(self.class_weight, classes, members, rows.weight)
         splits = self._splits(self.cv, X, members.argmax(axis=0), rows.weight, groups)
 
-        found = [
-            [self._fold(rows, split, classes, ratio, alphas) for ratio in ratios]
-            for split in self._progress(splits, len(splits))
-        ]
         # Each is folds x ratios x alphas x ...
-        paths, n_iter, train, val = (
-            np.array([[each[i] for each in fold] for fold in found]) for i in range(4)
+        paths = np.stack(
+            [self._in_step(rows, splits, ratio, alphas) for ratio in ratios], axis=1
         )
+        n_iter = np.ones(paths.shape[:3], int)
+        for i, (fit, _) in enumerate(self._progress(splits, len(splits))):
+            for j, ratio in enumerate(ratios):
+                if (left := np.isnan(paths[i, j, :, 0, 0])).any():
+                    paths[i, j, left], n_iter[i, j, left] = self._path(
+                        rows.only(fit), classes, ratio, alphas[left]
+                    )
+        train, val = self._fold_scores(rows, splits, classes, paths)
         best = int(np.nan_to_num(val.mean(axis=0), nan=-np.inf).max(axis=1).argmax())
         scores = train[:, best].mean(axis=0), val[:, best].mean(axis=0)
         error = standard_error(val[:, best])
@@ -234,30 +242,69 @@ class LogisticRegressionCV(LogLossClassifier, Search):
             n_iter[i] = start.n_iter
         return fits, n_iter
 
-    def _fold(
-        self, rows: Table, split: Split, classes: Array, ratio: float, alphas: Array
-    ) -> tuple:
-        paths, n_iter = self._path(rows.only(split[0]), classes, ratio, alphas)
-        if self.scoring not in (None, "accuracy", "neg_log_loss"):
-            fits = [
-                {"coef_": a[:, :-1], "intercept_": a[:, -1], "classes_": classes}
-                for a in paths
-            ]
-            parts = map(rows.take, split)
-            scores = (
-                self._scored(self.scoring, fits, t, classes[t.y.argmax(axis=1)])
-                for t in parts
-            )
-            return paths, n_iter, *scores
-        z = _scores(rows, paths)
-        if self.scoring == "neg_log_loss":
-            logs = [log_probabilities(each)[rows.y] for each in z]
-            values = np.maximum(logs, -WORST_LOG_LOSS)
-        elif len(classes) == 2:
-            values = (z > 0) == rows.y[:, 1]
-        else:
-            values = z.argmax(axis=2) == rows.y.argmax(axis=1)
-        return paths, n_iter, *(rows.only(part).mean(values.T) for part in split)
+    def _in_step(
+        self, rows: Table, splits: list[Split], ratio: float, alphas: Array
+    ) -> np.ndarray:
+        """Return what `_path` would for each fold, but NaN where that must be used."""
+        (n, p), members = rows.X.shape, rows.y.T
+        k = len(members) - (len(members) == 2)
+        fits = np.full((len(splits), len(alphas), k, p + 1), np.nan)
+        plain = self.tol is self.max_iter is self.class_weight is None
+        if not (
+            plain
+            and self.fit_intercept
+            and ratio == 0
+            and placement.accelerator_for(rows.X, may_send=False) is None
+            and k * p <= min(MOST_PARAMETERS, n // 10)
+            and len(splits) <= MOST_FOLDS
+            and is_partition(rows, splits)
+            and all(members[:, fit].any(axis=1).all() for fit, _ in splits)
+        ):
+            return fits
+        loss, target, _ = log_loss_problem(members, None)
+        unit = mixed_penalty(1.0, 0, self.penalty_factor, p).l2 * np.ones(p)
+        spreads = [
+            self._spread(rows.only(fit)) if self.standardize else 1 for fit, _ in splits
+        ]
+        table = Table(np.asarray(rows.X), target, rows.weight)
+        coef, intercept = fits_in_step(
+            table, loss, splits, alphas, np.array([unit * s**2 for s in spreads])
+        )
+        fits[..., :-1] = coef.reshape(*fits.shape[:2], p, k).swapaxes(2, 3)
+        fits[..., -1] = intercept.reshape(fits.shape[:3])
+        return fits
+
+    def _fold_scores(
+        self, rows: Table, splits: list[Split], classes: Array, paths: Array
+    ) -> np.ndarray:
+        """Return (training, validation) x folds x ratios x alphas."""
+
+        def scores(split: Split, fits: Array) -> list:
+            if self.scoring not in (None, "accuracy", "neg_log_loss"):
+                models = [
+                    {"coef_": a[:, :-1], "intercept_": a[:, -1], "classes_": classes}
+                    for a in fits
+                ]
+                parts = map(rows.take, split)
+                return [
+                    self._scored(self.scoring, models, t, classes[t.y.argmax(axis=1)])
+                    for t in parts
+                ]
+            z = _scores(rows, fits)
+            if self.scoring == "neg_log_loss":
+                values = np.maximum(
+                    [log_probabilities(each)[rows.y] for each in z], -WORST_LOG_LOSS
+                )
+            elif len(classes) == 2:
+                values = (z > 0) == rows.y[:, 1]
+            else:
+                values = z.argmax(axis=2) == rows.y.argmax(axis=1)
+            return [rows.only(part).mean(values.T) for part in split]
+
+        found = list(
+            map(scores, splits, paths.reshape(len(splits), -1, *paths.shape[3:]))
+        )
+        return np.swapaxes(found, 0, 1).reshape(2, *paths.shape[:3])
 
     def _skills(self, rows: Table, splits: list[Split], fits: Array) -> list[float]:
         """R² of each fold's probabilities, on the rows that it fitted and held out."""
