@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SUFFIX := $(if $(GPU),-$(GPU))
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint notebooks bench
 
 demo: $(VENV)/has-demo$(SUFFIX)
 	$(BIN)/python -m benchmarks.demo
@@ -16,6 +16,10 @@ lint: $(VENV)/has-lint$(SUFFIX)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# To keep the new outputs, add ARGS=--inplace.
+notebooks: $(VENV)/has-notebooks$(SUFFIX)
+	$(BIN)/jupyter-execute $(ARGS) notebooks/*.ipynb
 
 # A forced BLAS kernel would slow the peers.
 bench: $(VENV)/has-bench$(SUFFIX)

@@ -5,6 +5,8 @@ from scipy.special import logsumexp
 
 
 def objective(model: str, params: dict, X: np.ndarray, y: np.ndarray, fit) -> float:
+    if hasattr(fit, "error"):  # many fits
+        return fit.error(X, y)
     if not hasattr(fit, "coef_"):  # a transformer
         return 1.0
     coef, n = np.atleast_2d(np.asarray(fit.coef_, float)), len(y)

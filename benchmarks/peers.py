@@ -9,7 +9,18 @@ import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
 import jaxreg
-from benchmarks.workloads import LASSO, LASSO_CV, LOGISTIC, OLS, PATH, RIDGE, SVC
+from benchmarks.batches import ManyFits
+from benchmarks.workloads import (
+    LASSO,
+    LASSO_CV,
+    LOGISTIC,
+    LOGISTIC_CV,
+    MANY,
+    OLS,
+    PATH,
+    RIDGE,
+    SVC,
+)
 
 
 class Path:
@@ -28,7 +39,7 @@ class Path:
 def ours(model: str, params: dict) -> object:
     if model == PATH:
         return Path(jaxreg.lasso_path, **params)
-    return getattr(jaxreg, model)(**params)
+    return ManyFits() if model == MANY else getattr(jaxreg, model)(**params)
 
 
 def scikit_learn(
@@ -39,6 +50,10 @@ def scikit_learn(
     n, p = shape
     if p > n and model in (PATH, LASSO_CV):  # it takes minutes
         return {}
+    if model == MANY:
+        solvers = ["lbfgs", "liblinear", "newton-cholesky"]
+        makers = (partial(linear_model.LogisticRegression, solver=s) for s in solvers)
+        return dict(zip(solvers, map(ManyFits, makers), strict=True))
     home = next(
         each for each in (linear_model, preprocessing, svm) if hasattr(each, model)
     )
@@ -50,7 +65,8 @@ def scikit_learn(
     solvers = {
         RIDGE: ["cholesky", "lsqr", "sparse_cg"],
         LOGISTIC: ["lbfgs", "newton-cg", "newton-cholesky"],
-    }.get(model)
+        LOGISTIC_CV: ["lbfgs", "newton-cholesky"],
+    }.get(model, [])
     if "l1_ratio" in params:
         solvers = ["newton-cd-gram"] * hasattr(make(), "alpha")
     if model == LOGISTIC and classes == 2 and (n <= 10_000 or not solvers):
@@ -92,8 +108,10 @@ def skglm(model: str, params: dict, shape: tuple[int, int], classes: int) -> dic
 
 
 def celer(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
-    from celer import Lasso, celer_path
+    from celer import Lasso, LassoCV, celer_path
 
+    if model == LASSO_CV and shape[0] < shape[1]:
+        return {"auto": LassoCV(cv=5, **params)}
     if model == PATH:
         return {"auto": Path(celer_path, pb="lasso", prune=True, **params)}
     return {"auto": Lasso(**params)} if model == LASSO and shape[0] <= 10_000 else {}

@@ -12,13 +12,15 @@ import numpy as np
 
 import jaxreg
 from benchmarks import objectives
+from benchmarks.batches import Curve, Search
 from benchmarks.peers import ours
-from benchmarks.workloads import LOGISTIC, SGD_CLASSES, SVC, Workload
+from benchmarks.workloads import LOGISTIC, LOGISTIC_CV, MANY, SGD_CLASSES, SVC, Workload
 
 SHORTEST_TURN = 0.2  # seconds; quicker calls are repeated to fill it
 REST = 0.15  # seconds for the last rival's threads to stop spinning
 SLOW = 4  # seconds; a turn this long is not repeated
 SAME_OPTIMUM = 1e-6
+AS_GOOD = 1e-3  # for errors on new rows, which no library minimises
 
 
 @dataclass
@@ -79,11 +81,16 @@ def race(
     workload: Workload, dtype: str, size: float, device: str, peers: dict, repeats: int
 ) -> Outcome:
     X, y = workload.load(size=size)
-    classifies = workload.model in (LOGISTIC, SGD_CLASSES, SVC)
+    classifies = workload.model in (LOGISTIC, LOGISTIC_CV, MANY, SGD_CLASSES, SVC)
     classes = len(np.unique(y)) if classifies else 0
     X, y = X.astype(dtype), y.astype(int if classes else dtype)
     params = workload.params(X, y) if callable(workload.params) else workload.params
     objective = partial(objectives.objective, workload.model, params, X, y)
+
+    def wrapped(model: object, theirs: bool) -> object:
+        if workload.curve:
+            return Curve(model, in_a_loop=theirs)
+        return Search(model) if workload.model.endswith("CV") else model
 
     def prepare(model: object, data: tuple) -> Callable[[], object]:
         if workload.within:  # find the fewest epochs that come so close
@@ -97,7 +104,7 @@ def race(
             return partial(getattr(model, workload.method), *data)
         return partial(getattr(model.fit(*data), workload.method), data[0])
 
-    model = ours(workload.model, params)
+    model = wrapped(ours(workload.model, params), False)
     call = prepare(model, placed("jaxreg", device, X, y))
     jax.clear_caches()
     first_call = once(call)
@@ -106,15 +113,17 @@ def race(
         warnings.simplefilter("ignore")  # peers warn that they stop short
         for name, ways in peers.items():
             data = placed(name, device, X, y)
+            models = ways(workload.model, params, X.shape, classes).items()
             tried = [
-                (solver, model, prepare(model, data))
-                for solver, model in ways(
-                    workload.model, params, X.shape, classes
-                ).items()
+                (solver, (entrant := wrapped(model, True)), prepare(entrant, data))
+                for solver, model in models
                 if hasattr(model, workload.method)
+                and (name == "scikit-learn" or not workload.curve)
             ]
+            if len(tried) > 1 or (tried and name == "skglm"):  # skglm compiles at first
+                tried.sort(key=lambda entrant: trial(entrant[2]))
             if tried:
-                entrants[name] = min(tried, key=lambda entrant: trial(entrant[2]))
+                entrants[name] = tried[0]
         calls = [each[2] for each in entrants.values()]
         rounds = [list(map(turn, calls))]
         for _ in range(repeats - 1):
@@ -126,5 +135,7 @@ def race(
         solver, model, _ = entrants[name]
         # Repeated steps on a few rows aim at no optimum.
         excess = 0 if workload.method == "partial_fit" else objective(model) / best - 1
+        if isinstance(model, Search | Curve) and abs(excess) < AS_GOOD:
+            excess = 0
         laps[name] = Lap(solver, float(seconds), float(excess))
     return Outcome(workload.name, dtype, workload.goal, first_call, laps)

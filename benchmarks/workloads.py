@@ -10,6 +10,7 @@ Table = tuple[np.ndarray, np.ndarray]
 OLS, RIDGE, LOGISTIC = "LinearRegression", "Ridge", "LogisticRegression"
 LASSO, PATH, SVC = "Lasso", "LassoPath", "LinearSVC"
 RIDGE_CV, LASSO_CV, LOGISTIC_CV = "RidgeCV", "LassoCV", "LogisticRegressionCV"
+MANY = "ManyFits"
 SGD, SGD_CLASSES = "SGDRegressor", "SGDClassifier"
 
 
@@ -62,6 +63,7 @@ class Workload:
     goal: str = ""  # times the speed of scikit-learn's fastest solver
     method: str = "fit"
     params: dict | Callable[..., dict] = field(default_factory=dict)  # or of X and y
+    curve: bool = False  # whether it is the learning curve of the model
     within: float | None = None  # if set, each runs until this close to the optimum
 
     @property
@@ -70,9 +72,16 @@ class Workload:
 
     @property
     def suits_gpu(self) -> bool:
-        """Whether it is a headline row, and not one of many small serial steps."""
+        """Whether it is a headline row, and not one of many small steps."""
         headline = bool(self.goal) or "predict" in self.method
-        return headline and self.model not in (SGD, SGD_CLASSES)
+        on_host = self.curve or self.model in (
+            SGD,
+            SGD_CLASSES,
+            RIDGE_CV,
+            LASSO_CV,
+            LOGISTIC_CV,
+        )
+        return headline and not on_host
 
 
 def largest_alpha(X: np.ndarray, y: np.ndarray) -> float:
@@ -101,6 +110,7 @@ HINGE_CLASSES, WIDE_CLASSES = (
 )
 LATE = partial(flights, "arr_delay > 15")
 L1, HINGE = {"l1_ratio": 1.0}, {"loss": "hinge"}
+FIFTY = {"alphas": np.logspace(-2, 5, 50)}
 WORKLOADS = [
     Workload("least squares 1M × 100", OLS, TALL, "15×"),
     Workload("ridge 1M × 100", RIDGE, TALL, "2.5×"),
@@ -177,4 +187,54 @@ WORKLOADS = [
     Workload("hinge 500 × 20", SVC, SMALL_CLASSES, params=HINGE),
     Workload("squared hinge 500 × 20", SVC, SMALL_CLASSES),
     Workload("flights squared hinge", SVC, LATE),
+    Workload(
+        "learning curve, ridge", RIDGE, partial(synthetic, 2500, 20), "100×", curve=True
+    ),
+    Workload(
+        "learning curve, lasso",
+        LASSO,
+        partial(few_effects, 2500, 20),
+        "10×",
+        params=lasso(0.02),
+        curve=True,
+    ),
+    Workload(
+        "learning curve, logistic",
+        LOGISTIC,
+        partial(synthetic, 2500, 20, 2),
+        "10×",
+        curve=True,
+    ),
+    Workload("LassoCV 200k × 200", LASSO_CV, partial(few_effects, 220_000, 200), "10×"),
+    Workload(
+        "LassoCV 300 × 5,000",
+        LASSO_CV,
+        partial(few_effects, 330, 5000),
+        "3× celer",
+        params={"eps": 0.01},
+    ),
+    Workload("LassoCV 500 × 20", LASSO_CV, partial(few_effects, 550, 20)),
+    Workload(
+        "RidgeCV 200k × 200",
+        RIDGE_CV,
+        partial(synthetic, 220_000, 200),
+        "10×",
+        params=FIFTY,
+    ),
+    Workload("RidgeCV 500 × 20", RIDGE_CV, partial(synthetic, 550, 20), params=FIFTY),
+    Workload(
+        "LogisticRegressionCV 100k × 100",
+        LOGISTIC_CV,
+        partial(synthetic, 110_000, 100, 2),
+        "6×",
+    ),
+    Workload(
+        "LogisticRegressionCV 500 × 20", LOGISTIC_CV, partial(synthetic, 550, 20, 2)
+    ),
+    Workload(
+        "vmap of 2,000 logistic 200 × 10",
+        MANY,
+        partial(synthetic, 400_000, 10, 2),
+        "15×",
+    ),
 ]

@@ -135,7 +135,7 @@ def descent_paths(
         mean = loss(X @ theta[1:] + theta[0], y).mean()
         return mean if penalty is None else mean + penalty(theta[1:])
 
-    grid = _grid(np.concatenate(paths)[:, -2:], 80)
+    grid = _grid(ax.dataLim.get_points(), 80)
     with jax.enable_x64(True):
         values = np.asarray(jax.lax.map(objective, grid.reshape(2, -1).T)).reshape(
             grid[0].shape

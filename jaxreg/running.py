@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses, plots
-from jaxreg.arrays import Array, map_rows, tracing, when, xp
+from jaxreg.arrays import Array, jit_for_cpu, map_rows, tracing, when, xp
 from jaxreg.data import placement
 from jaxreg.data.design import stored_float
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
@@ -224,6 +224,6 @@ def _is_small(solver: Solver, X: Array, y: Array) -> bool:
     return isinstance(solver, Newton) and X.size <= SMALL_FLOATS
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit_for_cpu, static_argnums=0)
 def _compiled_solver(solver: Solver, objective: Objective, start: Array) -> Result:
     return solver.solve(objective, start)

@@ -6,6 +6,11 @@ from helpers import ROUTES
 
 # Test processes share one GPU, so none may reserve most of its memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Most of the tests' time goes to compiling programs that run once, so skip the polish.
+QUICK = "--xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):
+    QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 
 
 def pytest_report_header():

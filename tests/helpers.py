@@ -12,10 +12,8 @@ def fit_under_jit(X, y, *, penalty=None, sample_weight=None, **fixed):
     def fit(X, y, penalty, weight):
         return jaxreg.fit(X, y, penalty=penalty, sample_weight=weight, **fixed)
 
-    # Each program runs once, so optimising it would only double the tests' time.
-    compiled = jax.jit(fit, compiler_options={"xla_backend_optimization_level": 0})
     with jax.enable_x64(True):
-        return jax.device_get(compiled(X, y, penalty, sample_weight))
+        return jax.device_get(jax.jit(fit)(X, y, penalty, sample_weight))
 
 
 ROUTES = {"numpy": jaxreg.fit, "jit": fit_under_jit}

@@ -11,7 +11,6 @@ import jaxreg
 from jaxreg import losses, penalties
 from jaxreg.solvers import Newton, ProximalNewton
 
-QUICK = {"xla_backend_optimization_level": 0}
 PENALTIES = {
     "l2": penalties.l2,
     "l1": penalties.l1,
@@ -46,7 +45,7 @@ def test_gradients_in_every_input_match_finite_differences(loss, kind, shape):
         return (probe * fit.coef).sum() + fit.intercept.reshape(-1)[0] / 100
 
     with jax.enable_x64(True):
-        gradient = jax.jit(jax.grad(outcome, range(4)), compiler_options=QUICK)
+        gradient = jax.jit(jax.grad(outcome, range(4)))
         gradients = jax.device_get(gradient(*inputs))
     for i, value in enumerate(inputs):
         step = 1e-6 * rng.normal(size=value.shape)

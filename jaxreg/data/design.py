@@ -68,6 +68,8 @@ class Design(ABC):
     as_stored: bool = static()  # the shift is 0 and the scale is 1
     stored: np.dtype = static()  # the precision that the user's values have
     dtype: np.dtype = static()  # the precision of arithmetic within a block
+    # Whether it is in a program of jaxreg's own, from `jit_for_cpu`.
+    on_cpu: bool = field(default=False, metadata={"static": True})
 
     @classmethod
     def of(cls, X: Array, y: Array, weight: Array | None, fit_intercept: bool) -> Self:

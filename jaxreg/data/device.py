@@ -1,7 +1,7 @@
 """Dense data inside a compiled program, on any device."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeVar
 
@@ -46,9 +46,6 @@ def add_up(term: Callable[[Array], T], first: Array, stop: Array) -> T:
 @dataclass(frozen=True)
 class DeviceDesign(Design):
     """A pytree of the data, whose sums are loops in the program that holds it."""
-
-    # Whether that program is jaxreg's own, from `jit_for_cpu`.
-    on_cpu: bool = field(default=False, metadata={"static": True})
 
     @classmethod
     def like(cls, other: Design, X: Array, y: Array, weight: Array | None) -> Self:

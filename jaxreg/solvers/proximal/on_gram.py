@@ -57,7 +57,8 @@ class GramSearch(NamedTuple):
 
         def solve(pair: tuple[Array, Array]) -> Array:
             start = Quadratic(hessian, pair[0], pair[1] + ridge * pair[0], kink)
-            return minimise(start, wanted.allowed, parallel).w
+            on_cpu = objective.data.on_cpu and pair[0] is theta  # not under vmap
+            return minimise(start, wanted.allowed, parallel, on_cpu).w
 
         pair = theta, self.point.bare.gradient
         theta = solve(pair) if theta.ndim == 1 else map_rows(solve, pair)

@@ -102,9 +102,9 @@ def _step(
     )
     start = Quadratic(hessian, flat(theta), flat(gradient), jax.tree.map(flat, kink))
     allowed = flat(search.conditions(objective, tol).allowed) / 10
-    step = (minimise(start, allowed, parallel).w - start.w).reshape(
-        *theta.shape[:-1], -1
-    )
+    step = (
+        minimise(start, allowed, parallel, objective.data.on_cpu).w - start.w
+    ).reshape(*theta.shape[:-1], -1)
     direction = put(xp.zeros_like(theta).T, columns, step.T).T
     fall = kink.costs(theta) - kink.costs(theta + direction) - gradient * direction
     decrement = xp.maximum(fall.sum(), xp.vdot(step, hessian @ step.ravel()))

@@ -34,8 +34,13 @@ class Quadratic(NamedTuple):
         return self._replace(w=w, gradient=self.gradient + self.hessian @ (w - self.w))
 
 
-def minimise(start: Quadratic, allowed: Array, parallel: bool | None) -> Quadratic:
-    """Move until each weight's optimality condition holds to within `allowed`."""
+def minimise(
+    start: Quadratic, allowed: Array, parallel: bool | None, on_cpu: bool = False
+) -> Quadratic:
+    """Move until each weight's optimality condition holds to within `allowed`.
+
+    `on_cpu` says that the program being traced is from `jit_for_cpu`.
+    """
     root = xp.sqrt(start.hessian.diagonal())
     rounding = 4 * np.finfo(root.dtype).eps * root
 
@@ -44,7 +49,7 @@ def minimise(start: Quadratic, allowed: Array, parallel: bool | None) -> Quadrat
         return (violation > allowed + rounding * (root @ xp.abs(at.w))).any()
 
     def improve(state: tuple) -> tuple:
-        at = start.moved_to(_cheap_steps(state[0], allowed, parallel))
+        at = start.moved_to(_cheap_steps(state[0], allowed, parallel, on_cpu))
         short = unmet(at)
         at, _ = while_loop(lambda pair: pair[1], _newton_on_support, (at, short))
         return at, short & unmet(at), state[2] + 1
@@ -53,11 +58,15 @@ def minimise(start: Quadratic, allowed: Array, parallel: bool | None) -> Quadrat
     return while_loop(going, improve, (start, np.True_, 0))[0]
 
 
-def _cheap_steps(at: Quadratic, allowed: Array, parallel: bool | None) -> Array:
+def _cheap_steps(
+    at: Quadratic, allowed: Array, parallel: bool | None, on_cpu: bool
+) -> Array:
     if not tracing():
         return np.asarray(
             (_accelerated_alone if parallel else _sweeps_alone)(at, allowed)
         )
+    if on_cpu and not parallel:
+        return one_kernel(partial(_sweeps, at, allowed))
     if parallel is None:
         return lax.platform_dependent(at, allowed, cpu=_sweeps, default=_accelerated)
     return (_accelerated if parallel else _sweeps)(at, allowed)
