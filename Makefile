@@ -6,7 +6,7 @@ SUFFIX := $(if $(GPU),-$(GPU))
 
 .PHONY: demo test lint notebooks bench
 
-demo: $(VENV)/has-demo$(SUFFIX)
+demo: $(VENV)/has-plot$(SUFFIX)
 	$(BIN)/python -m benchmarks.demo
 
 test: $(VENV)/has-test$(SUFFIX)
@@ -16,6 +16,7 @@ lint: $(VENV)/has-lint$(SUFFIX)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # To keep the new outputs, add ARGS=--inplace.
 notebooks: $(VENV)/has-notebooks$(SUFFIX)

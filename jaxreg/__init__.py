@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jaxreg import features, losses, metrics, penalties, plots, solvers
+from jaxreg.data.batches import Batches
+from jaxreg.data.spreading import spread
 from jaxreg.fitting import fit
 from jaxreg.gradient_check import check_gradient
+from jaxreg.inference import Inference
 from jaxreg.metrics import mean_squared_error, r2_score, root_mean_squared_error
 from jaxreg.paths import enet_path, lasso_path, path
 from jaxreg.running import Solution
@@ -34,10 +37,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batches",
     "CrossValidation",
     "ElasticNet",
     "ElasticNetCV",
     "History",
+    "Inference",
     "Lasso",
     "LassoCV",
     "LearningCurve",
@@ -68,6 +73,7 @@ __all__ = [
     "r2_score",
     "root_mean_squared_error",
     "solvers",
+    "spread",
 ]
 
 

@@ -7,12 +7,15 @@ over data that JAX never copies.
 """
 
 from collections.abc import Callable
+from functools import wraps
+from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
 
@@ -24,6 +27,8 @@ ONE_KERNEL = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+
+KEPT_PROGRAMS = 100
 
 with jax.core.eval_context():
     _NO_TRACE = get_opaque_trace_state()
@@ -94,9 +99,34 @@ def put(array: Array, index: Array, value: Array) -> Array:
     return array
 
 
+def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+    """`jax.jit` that forgets old programs. JAX keeps thousands, at megabytes each."""
+    traces = count(1)
+
+    @wraps(function)
+    def counted(*arguments: Any) -> T:
+        if next(traces) % KEPT_PROGRAMS == 0:
+            compiled.clear_cache()
+        return function(*arguments)
+
+    compiled: Any = jax.jit(counted, **options)
+    return compiled
+
+
 def jit_for_cpu(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     """Compile a whole program for the CPU, in which `one_kernel` may be used."""
-    return jax.jit(function, compiler_options=ONE_KERNEL, **options)
+    return jit(function, compiler_options=ONE_KERNEL, **options)
+
+
+def lapack_call(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:
+    """Call a factoring or a solve, which under `vmap` may have to go one by one.
+
+    In jaxlib 0.10 a batch waits for the CPU's other threads, so as many batches at
+    once as there are cores wait for ever.
+    """
+    if tracing() and jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu":
+        return sequential_vmap(lambda *each: function(*each, **options))(*arrays)
+    return function(*arrays, **options)
 
 
 def one_kernel(loop: Callable[[], T]) -> T:

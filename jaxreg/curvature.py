@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, map_rows, tracing, xp
+from jaxreg.arrays import Array, lapack_call, map_rows, put, tracing, xp
 from jaxreg.data.block import Block
 from jaxreg.linalg import TINY, Factor
 from jaxreg.objective import Objective
@@ -20,32 +20,53 @@ PRODUCTS_PER_READ = 50  # entries of a Gram matrix updated in the time of one re
 
 
 class Diagonal(NamedTuple):
-    """Each parameter on its own. It undoes columns' scales, not their correlation."""
+    """Each centred column on its own. It undoes scales and means, not correlation."""
 
     diagonal: Array
+    centre: Array  # of each column, and 0 for the intercept's
     mean: Array  # the rows' mean curvature, summed over scores
 
     @staticmethod
     def cost(rows: int, width: int, k: int) -> float:
-        return rows * (8 * width + 10 * k * k)
+        return rows * (8 * width + 40 * k)
 
     @classmethod
     def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
-        def sums(block: Block) -> tuple[Array, Array]:
-            rows = xp.abs(objective.row_curvatures(block, theta, damping))
-            rows = xp.trace(rows, axis1=1, axis2=2)
-            return block.gram_diagonals(rows), rows.sum()
+        k, data = objective.n_scores, objective.data
 
-        k = objective.n_scores
-        diagonal, mean = _means(objective, sums, k * k * (k > 1))
-        diagonal = diagonal / k + objective.penalty_curvature(theta)
-        return cls(xp.broadcast_to(xp.maximum(diagonal, TINY), theta.shape), mean)
+        def sums(block: Block) -> tuple[Array, Array]:
+            traces = block.per_row(objective.loss.traces, block.scores(theta))
+            rows = block.weigh((xp.abs(traces) + k * damping).astype(traces.dtype))
+            powers = block.correlate(rows), block.gram_diagonals(rows)
+            return xp.stack(powers), rows.sum()
+
+        (first, second), mean = _means(objective, sums, 4 * k * (k > 1))
+        centre = first[: len(data.scale)] / xp.maximum(mean, TINY) * data.fit_intercept
+        centre = data.per_column(centre, 0)
+        spread = xp.maximum(second - centre * first, 1e-5 * second)
+        diagonal = xp.maximum(spread / k + objective.penalty_curvature(theta), TINY)
+        return cls(xp.broadcast_to(diagonal, theta.shape), centre, mean)
 
     def solve(self, gradient: Array) -> Array:
-        return gradient / self.diagonal
+        step = (gradient - self.centre * gradient[..., -1:]) / self.diagonal
+        return put(step.T, -1, step[..., -1] - step @ self.centre).T
 
     def least_eigenvalue(self) -> Array:
         return xp.isfinite(self.diagonal).all().astype(float)
+
+
+class Even(Diagonal):
+    """One curvature for all coefficients, so that steps are combinations of the rows.
+
+    Of the fits that tie, such steps lead to the shortest.
+    """
+
+    @classmethod
+    def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
+        own, squares = super().at(objective, theta, damping), objective.data.scale**2
+        level = (own.diagonal[..., : len(squares)] / squares).max()
+        even = objective.data.per_column(level * squares, 0)
+        return own._replace(diagonal=xp.where(even > 0, even, own.diagonal))
 
 
 class Kronecker(NamedTuple):
@@ -72,7 +93,8 @@ class Kronecker(NamedTuple):
 
         gram, among = _means(objective, sums, objective.n_scores**2)
         mean = xp.abs(xp.trace(among))
-        values, axes = xp.linalg.eigh(among / mean + is_flat(among) / len(among) ** 2)
+        among = among / mean + is_flat(among) / len(among) ** 2
+        values, axes = lapack_call(xp.linalg.eigh, among)
         penalty = xp.diag(objective.penalty_curvature(theta))
         values = xp.maximum(xp.abs(values), np.finfo(objective.data.dtype).eps)
         factors = map_rows(lambda value: Factor.near(value * gram + penalty), values)

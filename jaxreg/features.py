@@ -95,7 +95,8 @@ def polynomial(
     expansion = Expansion.of(X.shape[1], degree, interaction_only, include_bias)
     width, dtype = expansion.width, placement.float_for(X)
     size = width * (len(X) * dtype.itemsize + 32)  # 32 for the plan of each product
-    placement.require_memory(X, size, f"The expansion to {len(X):,} x {width:,}")
+    what = f"The expansion to {len(X):,} x {width:,}"
+    placement.require_memory(X, size, what, "Use fewer columns or a lower degree.")
     if not tracing():
         inputs.require_finite(X, "X")
     return rowwise.transform(expansion, X, width)
@@ -111,11 +112,6 @@ class Expansion:
     interaction_only: bool
     include_bias: bool
 
-    @staticmethod
-    @lru_cache(64, typed=True)  # JAX finds a compiled function by its identity
-    def _shared(*settings: Any) -> "Expansion":
-        return Expansion(*settings)
-
     @classmethod
     def of(cls, p: int, degree: Any, interaction_only: bool, bias: bool) -> "Expansion":
         pair = np.asarray(degree if np.ndim(degree) else (0, degree))
@@ -126,7 +122,7 @@ class Expansion:
             )
         least, most = pair.tolist()
         most = min(most, p) if interaction_only else most
-        made = cls._shared(p, max(least, 1), most, bool(interaction_only), bool(bias))
+        made = cls(p, max(least, 1), most, bool(interaction_only), bool(bias))
         if made.width == 0:
             raise ValueError(f"degree={degree} with no bias leaves no columns.")
         return made

@@ -1,34 +1,23 @@
 """`fit`: the pure function under every estimator."""
 
-import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from jax.lax import stop_gradient
 
 from jaxreg import losses, penalties
-from jaxreg.arrays import Array, tracing
+from jaxreg.arrays import Array, tracing, xp
+from jaxreg.choosing import check_solver, choose_solver
 from jaxreg.data import inputs, placement
+from jaxreg.data.batches import unpacked
 from jaxreg.implicit import run_differentiably
 from jaxreg.objective import RowLoss
 from jaxreg.running import Method, Problem, Solution, run
-from jaxreg.solvers import (
-    LBFGS,
-    SGD,
-    ClosedForm,
-    InteriorPoint,
-    Newton,
-    ProximalNewton,
-    Solver,
-    Status,
-)
+from jaxreg.solvers import SGD, Solver, Status
 from jaxreg.solvers.proximal.solver import Grid
 from jaxreg.solvers.result import Fallback
 
-# Newton's method wins while a step takes fewer products than this. A row's loss and
-# its derivatives cost as much as so many of them.
-NEWTON_PRODUCTS, PRODUCTS_PER_LOSS = 1.6e7, 600
-KINKED = (losses.hinge, losses.perceptron)
 FAILURES = {
     Status.NOT_FINITE: "The objective is not finite, although X and y are. Check that "
     "the loss and its slope are finite at a score of 0, and rescale any huge values.",
@@ -41,7 +30,7 @@ FAILURES = {
 
 def fit(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     loss: losses.Loss = losses.squared,
     penalty: penalties.Penalty | None = None,
@@ -52,6 +41,7 @@ def fit(
     X_val: Any = None,
     y_val: Any = None,
     positive: Any = False,
+    offset: Any = None,
 ) -> Solution:
     """Minimise the weighted mean of `loss(X @ coef + intercept, y)` plus `penalty`.
 
@@ -59,7 +49,7 @@ def fit(
     values, and returns NaN with `converged` false.
 
     Args:
-        X: rows x features; a NumPy array, a JAX array or a DataFrame.
+        X: rows x features; an array, a sparse matrix or a DataFrame; or `Batches`.
         y: one target per row, or rows x k for k scores (classes or targets).
         loss: any smooth JAX function of scores and targets, with a value per row.
         penalty: from `jaxreg.penalties`; it leaves the intercept free.
@@ -69,6 +59,7 @@ def fit(
         start: a `(coef, intercept)` for an iterative solver to begin from.
         X_val, y_val: held-out rows, on which `solvers.SGD` records the loss.
         positive: keep the coefficients at 0 or more: all, or by a flag for each.
+        offset: a known part of the scores, with the shape of y, added to them.
 
     Returns:
         A `Solution` of JAX arrays on X's device for a JAX array, else of NumPy arrays.
@@ -77,12 +68,11 @@ def fit(
     >>> solution.coef.round(9), solution.intercept.round(9)
     (array([2.]), np.float64(1.0))
     """
-    X = inputs.as_matrix(X)
+    _, X, y, sample_weight = unpacked(X, y, sample_weight)
     penalty = constrained(penalty, positive)
     held_out = None if X_val is None and y_val is None else (X_val, y_val, None)
-    solution = solve(
-        X, y, loss, penalty, solver, sample_weight, fit_intercept, start, held_out
-    )
+    problem = loss, penalty, solver, sample_weight, fit_intercept
+    solution = solve(X, y, *problem, start, held_out, offset=offset)
     return like_input(X, solution)
 
 
@@ -118,6 +108,7 @@ def solve(
     start: tuple[Any, Any] | None = None,
     validation: tuple[Any, Any, Any] | None = None,
     grid: Grid | None = None,
+    offset: Any = None,
 ) -> Solution:
     """`fit` for a checked X, with the result in NumPy and float64 unless traced."""
     y = inputs.as_target(y, len(X))
@@ -130,8 +121,8 @@ def solve(
     if not (solver or tracing()):
         penalty = without_idle_kink(penalty)
     _check_targets(loss, y)
-    solver = solver or choose_solver(loss, penalty, X.shape, y.shape)
-    _check_solver(solver, loss, penalty)
+    solver = solver or choose_solver(loss, penalty, X, y.shape, offset is not None)
+    check_solver(solver, loss, penalty, X, offset is not None)
     if start is not None:
         start = inputs.as_start(start, X.shape[1], y.shape[1:])
     if validation is not None:
@@ -139,16 +130,36 @@ def solve(
             raise ValueError("Only solvers.SGD has a use for X_val and y_val.")
         validation = inputs.as_validation(*validation, X, y)
         _check_targets(loss, validation[1])
-    problem = Problem(X, y, weight, penalty, start, validation, grid)
+    rows, targets = RowLoss.of(loss, y), y
+    if offset is not None:
+        if validation is not None:
+            raise ValueError("X_val has no offsets of its own. Pass only one of them.")
+        rows, targets = _with_offset(rows, y, offset)
+    problem = Problem(X, targets, weight, penalty, start, validation, grid)
     if tracing() and not isinstance(solver, SGD):
-        method = Method(RowLoss.of(loss, y), solver, bool(fit_intercept))  # type: ignore[arg-type]
+        method = Method(rows, solver, bool(fit_intercept))  # type: ignore[arg-type]
         return run_differentiably(method, problem)
-    solution = run(problem, loss, solver, bool(fit_intercept))
+    solution = run(problem, rows, solver, bool(fit_intercept))
     if not tracing() and (status := solution.status.max()) in FAILURES:
         inputs.require_finite(X, "X")
         inputs.require_finite(y, "y")
         raise ValueError(FAILURES[Status(status)])
     return solution
+
+
+def _with_offset(loss: RowLoss, y: Array, offset: Any) -> tuple[RowLoss, Array]:
+    """The offsets travel with the targets, so that every kind of data takes them."""
+    offset = inputs.as_numbers(offset, "offset")
+    if offset.shape not in ((), y.shape):
+        raise ValueError(
+            f"offset must have the shape of y, {y.shape}, but it has {offset.shape}."
+        )
+    if not tracing():
+        inputs.require_finite(offset, "offset")
+    y, offset = xp.broadcast_arrays(xp.asarray(y, float), xp.asarray(offset, float))
+    if loss.function is losses.squared:
+        return loss, y - offset
+    return replace(loss, has_offset=True), xp.stack([y, offset], axis=-1)
 
 
 def without_idle_kink(penalty: penalties.Penalty) -> penalties.Penalty:
@@ -162,61 +173,6 @@ def _for_each_feature(penalty: penalties.Penalty, p: int) -> penalties.Penalty:
         raise ValueError(f"positive must be one flag, or one per feature ({p}).")
     l1 = None if penalty.l1 is None else inputs.as_strength(penalty.l1, p)
     return penalty._replace(l2=inputs.as_strength(penalty.l2, p), l1=l1)
-
-
-def choose_solver(
-    loss: losses.Loss,
-    penalty: penalties.Penalty,
-    x_shape: tuple[int, ...],
-    y_shape: tuple[int, ...],
-) -> Solver | Fallback:
-    """The solver that `fit` uses when it is given none."""
-    if loss is losses.hinge and penalty.is_ridge:
-        return InteriorPoint()
-    if loss in KINKED or (
-        isinstance(loss, losses.epsilon_insensitive) and not loss.squared
-    ):
-        raise ValueError(
-            "No exact solver takes this loss, which has a kink, with this penalty. "
-            "Pass solver=solvers.SGD(), or use a smooth loss."
-        )
-    if penalty.kink is not None:
-        return ProximalNewton()
-    if not penalty.is_ridge:
-        return Newton(max_iter=1000)
-    if loss is losses.squared:
-        return ClosedForm()
-    n, k = x_shape[0], math.prod(y_shape[1:])
-    products = n * ((k * (min(x_shape) + 1)) ** 2 + k * PRODUCTS_PER_LOSS)
-    smooth = Newton if products <= NEWTON_PRODUCTS else LBFGS
-    if loss is losses.squared_hinge:  # with a weak penalty, rows cross over one by one
-        return Fallback(smooth(max_iter=40), InteriorPoint())
-    return smooth()
-
-
-def _check_solver(
-    solver: Solver | Fallback, loss: losses.Loss, penalty: penalties.Penalty
-) -> None:
-    if isinstance(solver, type) or not (
-        hasattr(solver, "solve") or isinstance(solver, Fallback)
-    ):
-        raise TypeError(f"solver must be like solvers.Newton(), not {solver!r}.")
-    if isinstance(solver, ClosedForm) and not (
-        loss is losses.squared and penalty.is_ridge
-    ):
-        raise ValueError(
-            "Only losses.squared with penalties.l2 has a closed form. Use solver=None."
-        )
-    if isinstance(solver, InteriorPoint) and not (
-        loss in (losses.hinge, losses.squared_hinge) and penalty.is_ridge
-    ):
-        raise ValueError("InteriorPoint needs a hinge loss with penalties.l2.")
-    if isinstance(solver, ProximalNewton) and penalty.kink is None:
-        raise ValueError("ProximalNewton needs penalties.l1 or elastic_net.")
-    if isinstance(solver, Newton | LBFGS) and penalty.kink is not None:
-        raise ValueError(
-            f"{type(solver).__name__} needs a smooth penalty. Use solver=None."
-        )
 
 
 def _check_targets(loss: losses.Loss, y: Array) -> None:

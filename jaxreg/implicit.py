@@ -28,7 +28,7 @@ LARGEST_HESSIAN = 2000
 
 
 def _run(method: Method, problem: Problem) -> Solution:
-    return run(problem, method.loss.function, method.solver, method.fit_intercept)
+    return run(problem, method.loss, method.solver, method.fit_intercept)
 
 
 _optimum = jax.custom_jvp(_run, nondiff_argnums=(0,))

@@ -7,14 +7,15 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from jaxreg.arrays import Array, tracing, while_loop, xp
+from jaxreg.arrays import Array, lapack_call, tracing, while_loop, xp
 
 TINY = 1e-30  # stands in for zero in a divisor; float32 holds it too
 
 
 def solve_triangular(matrix: Array, rhs: Array, lower: bool, trans: int = 0) -> Array:
     if tracing():
-        return jax.scipy.linalg.solve_triangular(matrix, rhs, trans, lower)
+        solve = jax.scipy.linalg.solve_triangular
+        return lapack_call(solve, matrix, rhs, trans=trans, lower=lower)
     if matrix.flags.c_contiguous:  # LAPACK would copy it into Fortran order
         matrix, lower, trans = matrix.T, not lower, 1 - trans
     return lapack.dtrtrs(matrix, rhs, lower=lower, trans=trans)[0]
@@ -23,7 +24,7 @@ def solve_triangular(matrix: Array, rhs: Array, lower: bool, trans: int = 0) -> 
 def cholesky(matrix: Array) -> Array:
     """Return the lower factor, or NaN if `matrix` is not positive definite."""
     if tracing():
-        return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+        return lapack_call(jax.lax.linalg.cholesky, matrix, symmetrize_input=False)
     factor, failed = lapack.dpotrf(matrix.T, lower=True)
     return factor * np.nan if failed else factor
 
@@ -97,7 +98,7 @@ def echelon(columns: Array, chosen: Array) -> Array:
     Vectors that involve separate sets of rows come apart in this basis.
     """
     lu = jax.scipy.linalg.lu if tracing() else scipy.linalg.lu
-    permutation, lower, _ = lu(columns)
+    permutation, lower, _ = lapack_call(lu, columns)
     lower = lower * chosen
     pivots = xp.where(chosen[:, None] & chosen, lower, xp.eye(len(lower), dtype=bool))
     return permutation @ solve_triangular(pivots, lower.T, lower=True, trans=1).T
@@ -112,7 +113,7 @@ def shortest_solution(
     Also return the normal equations' factor, with the ties held fixed.
     """
     visible = factor / noise
-    left, values, right = xp.linalg.svd(visible)
+    left, values, right = lapack_call(xp.linalg.svd, visible)
     left, null, right = left[:, ::-1], values[::-1] < 1, right[::-1]
 
     # Rounding leaves traces of unrelated columns in a null vector. Columns' units
@@ -132,7 +133,8 @@ def shortest_solution(
     stacked = xp.block(
         [[equations, targets], [xp.diag(xp.sqrt(ridge)), xp.zeros_like(targets)]]
     )
-    upper, rhs = xp.split(xp.linalg.qr(stacked, mode="r")[: len(unit)], [len(unit)], 1)
+    triangle = lapack_call(xp.linalg.qr, stacked, mode="r")
+    upper, rhs = xp.split(triangle[: len(unit)], [len(unit)], 1)
     solution = solve_triangular(upper, rhs, lower=False)
     return solution, Factor(upper.T, xp.ones_like(unit))
 

@@ -4,7 +4,8 @@ A loss is differentiated with respect to the scores only; the chain rule through
 a product with each block. Everything is a sum over rows, so blocks simply add.
 """
 
-from collections.abc import Hashable
+import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -14,9 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, tracing, widest_float, xp
+from jaxreg.arrays import Array, jit, tracing, widest_float, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design, static
+from jaxreg.data.host import HostDesign
 from jaxreg.penalties import Kink, Penalty
 
 WIDE = 2000  # columns; a block of so many does not stay in cache to be read twice
@@ -32,6 +34,7 @@ class RowLoss:
 
     function: losses.Loss = field(compare=False)
     identity: Hashable
+    has_offset: bool = False  # then the last axis of y holds a target and an offset
 
     @classmethod
     def of(cls, loss: losses.Loss, y: Array) -> Self:
@@ -41,22 +44,29 @@ class RowLoss:
         """
         if _is_built_in(loss):
             return cls(loss, loss)
-        rows = jax.ShapeDtypeStruct((7, *y.shape[1:]), widest_float())
-        traced = jax.jit(lambda z, y: loss(z, y)).trace(rows, rows)
+        with jax.enable_x64(jax.enable_x64.value or not tracing()):
+            rows = jax.ShapeDtypeStruct((7, *y.shape[1:]), widest_float())
+            traced = jax.jit(lambda z, y: loss(z, y)).trace(rows, rows)
+            identity = object() if tracing() else traced.lower().as_text()
         shape = getattr(traced.out_info, "shape", None)
         if shape not in (rows.shape, rows.shape[:1]):
             raise ValueError(
                 f"A loss must return one value per row, but for scores of shape "
                 f"{rows.shape} it returned shape {shape}. Leave out any sum or mean."
             )
-        return cls(loss, object() if tracing() else traced.lower().as_text())
+        return cls(loss, identity)
 
     @property
     def elementwise(self) -> bool:
         """Whether the loss is known to need nothing but simple arithmetic."""
         return _is_built_in(self.function)
 
+    def score_shape(self, y: Array) -> tuple[int, ...]:
+        return y.shape[1 : y.ndim - self.has_offset]
+
     def values(self, z: Array, y: Array) -> Array:
+        if self.has_offset:
+            z, y = z + y[..., 1].astype(z.dtype), y[..., 0]
         values = self.function(z, y.astype(z.dtype)).astype(z.dtype)
         return values.reshape(len(z), -1).sum(axis=1)
 
@@ -64,32 +74,40 @@ class RowLoss:
         values, pull_back = jax.vjp(lambda z: self.values(z, y), z)
         return values, pull_back(jnp.ones_like(values))[0]
 
-    @partial(jax.jit, static_argnums=0)
+    @partial(jit, static_argnums=0)
     def curvatures(self, z: Array, y: Array) -> Array:
         """Each row's Hessian in its k scores, as rows x k x k."""
-
-        def along(score: Array) -> Array:
-            tangent = jnp.broadcast_to(score, z.shape)
-            slopes = jax.jvp(lambda z: self.values_and_slopes(z, y)[1], [z], [tangent])
-            return slopes[1].reshape(len(z), -1)
-
+        along = partial(self._bend, z, y)
         return jax.vmap(along, out_axes=1)(jnp.eye(z[0].size, dtype=z.dtype))
+
+    @partial(jit, static_argnums=0)
+    def traces(self, z: Array, y: Array) -> Array:
+        """Estimate each row's trace of that, from one direction of scattered signs."""
+        signs = jnp.sign(jnp.sin(jnp.arange(1, z.size + 1, dtype=z.dtype) ** 2))
+        bends = self._bend(z, y, signs.reshape(z.shape))
+        return (bends * signs.reshape(bends.shape)).sum(axis=1)
+
+    def _bend(self, z: Array, y: Array, direction: Array) -> Array:
+        tangent = jnp.broadcast_to(direction, z.shape)
+        slopes = jax.jvp(lambda z: self.values_and_slopes(z, y)[1], [z], [tangent])
+        return slopes[1].reshape(len(z), -1)
 
     def __call__(self, block: Block, theta: Array) -> Array:
         """The sums that make a `Point`, in one vector."""
-        sizes, slopes = self._terms(block.scores(theta), block.y)
-        sums = block.weigh(sizes).sum(axis=0)
-        return jnp.append(sums, block.correlate(block.weigh(slopes)))
+        return self.sums(block, block.scores(theta), block.correlate)
 
-    def _terms(self, z: Array, y: Array) -> tuple[Array, Array]:
+    def sums(self, block: Block, z: Array, correlate: Callable) -> Array:
+        terms = block.per_row(self.terms, z)
+        sizes, slopes = map(block.weigh, terms)
+        total = sizes.sum(axis=0, dtype=None if tracing() else float)
+        return xp.append(total, correlate(slopes))
+
+    @partial(jit, static_argnums=0)
+    def terms(self, z: Array, y: Array) -> tuple[Array, Array]:
+        """Each row's value, its size and its slopes' square; and the slopes."""
         values, slopes = self.values_and_slopes(z, y)
         squares = (slopes**2).reshape(len(slopes), -1).sum(axis=1)
         return jnp.stack([values, jnp.abs(values), squares]).T, slopes
-
-    @partial(jax.jit, static_argnums=0)
-    def terms(self, z: Array, y: Array) -> Array:
-        """What each row adds to those sums, with slopes in place of the gradient."""
-        return jnp.column_stack(self._terms(z, y))
 
 
 class Point(NamedTuple):
@@ -116,11 +134,11 @@ class Objective:
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the parameters: for each score, one per column."""
-        return (*self.data.y.shape[1:], self.data.width)
+        return (*self.loss.score_shape(self.data.y), self.data.width)
 
     @property
     def n_scores(self) -> int:
-        return int(np.prod(self.data.y.shape[1:]))
+        return math.prod(self.loss.score_shape(self.data.y))
 
     def on(self, data: Design) -> Self:
         return replace(self, data=data)
@@ -134,15 +152,13 @@ class Objective:
 
     def _sums(self, theta: Array) -> Array:
         data, p = self.data, len(self.data.scale)
-        if tracing() or p < WIDE or 8 * np.count_nonzero(theta) > p:
+        if type(data) is not HostDesign or p < WIDE or 8 * np.count_nonzero(theta) > p:
             return data.sweep(self.loss, theta)
         # Few weights are in use, so the scores need few columns, and X is read once.
         used = np.flatnonzero(theta.reshape(-1, data.width)[:, :p].any(axis=0))
         z = data.only(used).scores(theta[..., np.r_[used, p : data.width]])
         rows = Block(z, data.y, data.weight, False, 1 << len(z).bit_length())
-        terms = rows.weigh(rows.per_row(self.loss.terms, z))
-        gradient = data.correlate(terms[:, 3:].reshape(z.shape))
-        return np.append(terms[:, :3].sum(axis=0, dtype=float), gradient)
+        return self.loss.sums(rows, z, data.correlate)
 
     def penalised(self, bare: Point) -> Point:
         """Add the penalty to the loss. At a kink the gradient is the shortest one."""
@@ -195,12 +211,8 @@ class Objective:
     def may_run_away(self) -> Array:
         """Whether the loss could fall for ever, as on separable classes."""
         classifies = self.loss.function in (losses.logistic, losses.softmax)
-        return (
-            classifies
-            and (
-                self.penalty.l2 + (0 if self.penalty.is_ridge else self.penalty.l1) == 0
-            ).any()
-        )
+        l1 = 0 if self.penalty.is_ridge else self.penalty.l1
+        return classifies and xp.any(self.penalty.l2 + l1 == 0)
 
     def rows_running_away(self, theta: Array, step: Array) -> Array:
         """The weight of the rows whose scores `step` still moves far.
@@ -212,11 +224,11 @@ class Objective:
 
 
 def _rows_moved(block: Block, thetas: Array) -> Array:
-    scores, change = (jnp.abs(block.scores(theta)) for theta in thetas)
+    scores, change = (xp.abs(block.scores(theta)) for theta in thetas)
     return block.weigh((change > 0.1 + scores / 300).astype(scores.dtype)).sum()
 
 
-@jax.jit
+@jit
 def _penalty_terms(
     penalty: Penalty, scale: Array, theta: Array
 ) -> tuple[Array, Array, Array]:

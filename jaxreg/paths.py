@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg import losses, penalties
 from jaxreg.arrays import Array, tracing, xp
 from jaxreg.data import inputs
+from jaxreg.data.batches import unpacked
 from jaxreg.fitting import constrained, like_input, solve
 from jaxreg.running import Names, Solution
 from jaxreg.solvers import ProximalNewton
@@ -20,7 +21,7 @@ NO_EFFECT = {"random_state", "selection", "do_screening"}
 
 def path(
     X: Any,
-    y: Any,
+    y: Any = None,
     strengths: Any = 100,
     *,
     eps: float = 1e-3,
@@ -44,8 +45,8 @@ def path(
     >>> fits.strength.round(6), fits.coef.round(6).ravel()
     (array([2. , 1. , 0.5]), array([0. , 1. , 1.5]))
     """
-    names = Names(map(str, X.columns)) if hasattr(X, "columns") else None
-    X = inputs.as_matrix(X)
+    named, X, y, sample_weight = unpacked(X, y, sample_weight)
+    names = Names(map(str, named.columns)) if hasattr(named, "columns") else None
     penalty = constrained(penalty or penalties.l1(1.0), positive)
     problem = loss, penalty, solver or ProximalNewton(), sample_weight, fit_intercept
     fits = solve_path(X, y, strengths, eps, *problem, start)

@@ -8,18 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg import losses, plots
-from jaxreg.arrays import Array, jit_for_cpu, map_rows, tracing, when, xp
+from jaxreg import plots
+from jaxreg.arrays import Array, jit, jit_for_cpu, map_rows, tracing, when, xp
 from jaxreg.data import placement
-from jaxreg.data.design import stored_float
+from jaxreg.data.design import Design, stored_float
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
-from jaxreg.data.kinds import kind_of
+from jaxreg.data.host import HostDesign
+from jaxreg.data.kinds import is_whole, kind_of, routed
 from jaxreg.data.row_space import fit_in_row_space
+from jaxreg.data.sharded import ShardedDesign, Spread, mesh_of, over_shards
 from jaxreg.data.threads import claim_cores
 from jaxreg.objective import Objective, RowLoss
 from jaxreg.penalties import Penalty
 from jaxreg.solvers import (
     SGD,
+    AugmentedLagrangian,
     ClosedForm,
     InteriorPoint,
     Newton,
@@ -88,7 +91,7 @@ class Method(NamedTuple):
 
 
 def run(
-    problem: Problem, loss: losses.Loss, solver: Solver | Fallback, fit_intercept: bool
+    problem: Problem, loss: RowLoss, solver: Solver | Fallback, fit_intercept: bool
 ) -> Solution:
     """Solve a checked problem. Outside a trace the result is NumPy, in float64."""
     if isinstance(solver, Fallback):
@@ -102,19 +105,20 @@ def run(
 
     # Descent may hold traced settings, and compiles its own loops.
     steered = isinstance(solver, SGD)
+    method = Method(loss, solver, fit_intercept)
     if tracing():
-        method = Method(RowLoss.of(loss, problem.y), solver, fit_intercept)
         return (_at_full_precision if steered else _compiled)(method, problem)
 
-    device = placement.accelerator_for(problem.X, may_send=not steered)
+    if isinstance(problem.X, Spread):
+        return _run_padded(problem, loss, solver, fit_intercept)
+    X, device = routed(problem.X, may_send=not steered)
     with placement.scope(on_host=device is None):
-        X, y = placement.place(problem.X, problem.y, device)
+        X, y = placement.place(X, problem.y, device)
         problem = problem._replace(X=X, y=y)
         if problem.validation:
             X_val, y_val, weight = problem.validation
             placed = placement.place(X_val, y_val, device)
             problem = problem._replace(validation=(*placed, weight))
-        method = Method(RowLoss.of(loss, y), solver, fit_intercept)
         attempt = _solve if device is None or steered else _on_accelerator
         solution = attempt(method, problem)
         status = solution.status.max()
@@ -126,6 +130,20 @@ def run(
             start = solution[:2] if resume else problem.start
             return attempt(method._replace(widen=True), problem._replace(start=start))
         return solution
+
+
+def _run_padded(
+    problem: Problem, loss: RowLoss, solver: Solver, fit_intercept: bool
+) -> Solution:
+    X, y, weight = problem[:3]
+    with jax.enable_x64(True):
+        y, weight = X.beside(y), X.beside(np.ones(len(X)) if weight is None else weight)
+    fitted = run(
+        problem._replace(X=X.array, y=y, weight=weight), loss, solver, fit_intercept
+    )
+    if fitted.multipliers is None:
+        return fitted
+    return fitted._replace(multipliers=fitted.multipliers[X.places])
 
 
 def _is_coarse(solver: Solver, solution: Solution) -> bool:
@@ -141,16 +159,23 @@ def _on_accelerator(method: Method, problem: Problem) -> Solution:
 
 def _at_full_precision(method: Method, problem: Problem) -> Solution:
     with jax.default_matmul_precision("highest"):  # a GPU would round to TF32
-        return _solve(method, _as_traced(problem))
+        problem = _as_traced(problem)
+        if mesh_of(problem.X) is None:
+            return _solve(method, problem)
+
+        def on_shard(rows: tuple, rest: tuple) -> Solution:
+            return _solve_as_given(method, Problem(*rows, *rest), ShardedDesign)
+
+        return over_shards(on_shard, problem[:3], problem[3:])
 
 
 def _as_traced(problem: Problem) -> Problem:
     return jax.tree.map(jnp.asarray, problem)
 
 
-_compiled = jax.jit(_at_full_precision, static_argnums=0)
+_compiled = jit(_at_full_precision, static_argnums=0)
 # Tuning Triton's products takes seconds, and they are no faster than cuBLAS's.
-_compiled_for_gpu = jax.jit(
+_compiled_for_gpu = jit(
     _compiled, static_argnums=0, compiler_options={"xla_gpu_enable_triton_gemm": False}
 )
 
@@ -160,7 +185,11 @@ def _solve(method: Method, problem: Problem) -> Solution:
     X, y, weight, penalty, start = problem[:5]
     n, p = X.shape
     iterative = not isinstance(method.solver, ClosedForm | InteriorPoint)
-    reducible = penalty.is_ridge and not isinstance(method.solver, SGD)
+    reducible = (
+        penalty.is_ridge
+        and is_whole(X)
+        and not isinstance(method.solver, SGD | AugmentedLagrangian)
+    )
     if (
         p <= n
         or not reducible
@@ -174,7 +203,7 @@ def _solve(method: Method, problem: Problem) -> Solution:
         )
         return fitted.coef, fitted.intercept, fitted._replace(coef=None, intercept=None)
 
-    missing = xp.full((p, *y.shape[1:]), np.nan, penalty.l2.dtype)
+    missing = xp.full((p, *method.loss.score_shape(y)), np.nan, penalty.l2.dtype)
     failure = Solution(None, None, np.int32(Status.NOT_FINITE), np.int32(0))
     # At its kink, the hinge pays for an error in a margin in full.
     if hinge := isinstance(method.solver, InteriorPoint):
@@ -187,17 +216,19 @@ def _solve(method: Method, problem: Problem) -> Solution:
     return report._replace(coef=coef, intercept=intercept)
 
 
-def _solve_as_given(method: Method, problem: Problem) -> Solution:
+def _solve_as_given(
+    method: Method, problem: Problem, kind: type[Design] | None = None
+) -> Solution:
     X, y, weight, penalty, start, validation, grid = problem
-    solver, kind = method.solver, kind_of(X)
-    small = grid is None and _is_small(solver, X, y)
+    solver, kind = method.solver, kind or kind_of(X)
+    small = grid is None and kind is HostDesign and _is_small(solver, X, y)
     data = (DeviceDesign if small else kind).of(X, y, weight, method.fit_intercept)
     data = data.widened() if method.widen else data
     theta = None if start is None else data.parameters(*start)
     held_out = validation and data.with_rows(*validation)
     objective = Objective(data, penalty, method.loss, held_out)
     solve = solver.solve if grid is None else partial(solver.path, grid=grid)  # type: ignore[attr-defined]
-    if kind is DeviceDesign:
+    if issubclass(kind, DeviceDesign):
         result = solve(objective, theta)
     elif small:
         padded = objective.on(DeviceDesign.padded(data))
@@ -205,8 +236,10 @@ def _solve_as_given(method: Method, problem: Problem) -> Solution:
         if result.multipliers is not None:
             result = result._replace(multipliers=result.multipliers[: len(X)])
     else:
-        serial = data.width <= SERIAL_COLUMNS or isinstance(
-            solver, ProximalNewton | SGD
+        serial = (
+            data.width <= SERIAL_COLUMNS
+            or data.fill < 1
+            or isinstance(solver, ProximalNewton | SGD)
         )
         with claim_cores() if serial else nullcontext():
             result = solve(objective, theta)

@@ -11,6 +11,7 @@ QUICK = "--xla_backend_optimization_level=0"
 if jax.__version_info__ < (0, 11):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
+jax.config.update("jax_num_cpu_devices", 4)
 
 
 def pytest_report_header():

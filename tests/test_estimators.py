@@ -50,7 +50,10 @@ TRANSFORMERS = [StandardScaler, PolynomialFeatures]
 def excused(estimator):
     if not type(estimator).__name__.startswith("SGD"):
         return {}
-    return {"check_sample_weight_equivalence_on_dense_data": "repeats reshuffle rows"}
+    checks = (
+        f"check_sample_weight_equivalence_on_{x}_data" for x in ("dense", "sparse")
+    )
+    return dict.fromkeys(checks, "repeats reshuffle rows")
 
 
 @pytest.mark.filterwarnings("default")

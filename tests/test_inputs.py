@@ -132,7 +132,7 @@ def test_bad_input_is_named_and_leaves_the_model_as_it_was(model, shape):
         with pytest.raises(ValueError, match=cause):
             fitted.fit(*arguments)
     with pytest.raises(TypeError, match="sparse"):
-        fitted.fit(sparse.csr_array(X), y)
+        fitted.fit(X, sparse.csr_array(y[:, None]))
     np.testing.assert_equal(vars(fitted), before)
 
 

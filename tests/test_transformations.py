@@ -107,6 +107,26 @@ def test_new_strengths_and_nearby_sizes_compile_little(compilations, n, p):
     assert len(compilations) <= 3 * first
 
 
+@pytest.mark.skipif(
+    jax.__version_info__ >= (0, 11) or jax.default_backend() != "cpu",
+    reason="only there can batches of LAPACK calls wait for each other",
+)
+@pytest.mark.parametrize("shape", [(50, 3), (5, 9)])
+def test_vmap_makes_no_batched_lapack_call(shape):
+    X, y = regression(*shape)
+    slope = jax.grad(lambda a: jaxreg.fit(X, y, penalty=penalties.l2(a)).intercept)
+    program = jax.jit(jax.vmap(slope)).lower(np.ones(7)).as_text()
+    assert set(re.findall(r'num_batch_dims = "(\d+)"', program)) == {"0"}
+
+
+def test_old_programs_are_forgotten(compilations, monkeypatch):
+    monkeypatch.setattr(jaxreg.arrays, "KEPT_PROGRAMS", 3)
+    double = jaxreg.arrays.jit(lambda x: 2 * x)
+    for size in 1, 2, 1, 3, 1:
+        assert_allclose(double(np.ones(size)), 2)
+    assert len(compilations) == 4
+
+
 def test_least_squares_on_numpy_compiles_nothing(compilations):
     X, y = regression(1000, 5)
     jaxreg.Ridge().fit(X, y).predict(X)

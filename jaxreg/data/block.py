@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jaxreg.arrays import Array, tracing, widen, xp
+from jaxreg.data.entries import Entries
 
 T = TypeVar("T")
 
@@ -49,16 +51,21 @@ class Block(NamedTuple):
 
     def gram(self, weight: Array | None) -> Array:
         """Return Xᵀ diag(weight) X, for weights that are not negative."""
-        root = xp.ones_like(self.X[:, 0]) if weight is None else xp.sqrt(weight)
-        rows = self.X if weight is None else root[:, None] * self.X
-        gram = _cross(rows, rows)
+        if isinstance(self.X, Entries):
+            weight = np.ones(len(self.X)) if weight is None else weight
+            gram, edge = self.X.gram(weight), self.correlate(weight)
+        else:
+            root = xp.ones_like(self.X[:, 0]) if weight is None else xp.sqrt(weight)
+            rows = self.X if weight is None else root[:, None] * self.X
+            gram, edge = _cross(rows, rows), xp.append(root @ rows, root @ root)
         if not self.fit_intercept:
             return gram
-        edge = xp.append(root @ rows, root @ root)
         return xp.block([[gram, edge[:-1, None]], [edge[None]]])
 
     def grams(self, weights: Array) -> Array:
         """Return a Gram matrix for each column of `weights`, of any sign."""
+        if isinstance(self.X, Entries):
+            return np.stack([self.gram(each) for each in weights.T])
         rows = self.columns()
         if not tracing():  # one at a time stays in cache
             return np.stack([(rows.T * each) @ rows for each in weights.T.copy()])
@@ -66,7 +73,7 @@ class Block(NamedTuple):
         return _cross(scaled, rows).reshape(-1, rows.shape[1], rows.shape[1])
 
     def gram_diagonals(self, weights: Array) -> Array:
-        return self._replace(X=self.X * self.X).correlate(weights)
+        return self._replace(X=self.X**2).correlate(weights)
 
     def columns(self) -> Array:
         """Return the dense rows, ones included."""
@@ -84,7 +91,7 @@ class Block(NamedTuple):
                 np.concatenate([a, np.zeros((padding, *a.shape[1:]), a.dtype)])
                 for a in full
             ]
-        return np.asarray(compiled(*full))[: len(z)]
+        return jax.tree.map(lambda rows: np.asarray(rows)[: len(z)], compiled(*full))
 
 
 Kernel: TypeAlias = Callable[[Block, Array], T]  # of a block and parameters

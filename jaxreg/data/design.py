@@ -45,7 +45,7 @@ def _correlate(block: Block) -> Array:
     return block.correlate(block.weigh(block.y.astype(block.X.dtype)))
 
 
-def _total(X: Array, weight: Array | None) -> Array:
+def total_weight(X: Array, weight: Array | None) -> Array:
     wide = widest_float()
     return wide.type(len(X)) if weight is None else weight.sum(dtype=wide)
 
@@ -84,12 +84,17 @@ class Design(ABC):
         limit = np.finfo(stored).maxexp // 3
         scale = xp.ldexp(wide.type(1), xp.minimum(-xp.frexp(reach)[1], limit))
         frame = shift, scale, fit_intercept, False
-        return cls(X, y, weight, _total(X, weight), *frame, stored, stored)
+        return cls(X, y, weight, total_weight(X, weight), *frame, stored, stored)
 
     @property
     def width(self) -> int:
         """The number of columns, the intercept's included."""
         return self.X.shape[1] + self.fit_intercept
+
+    @property
+    def fill(self) -> float:
+        """The share of X that is stored."""
+        return 1.0
 
     @property
     def can_widen(self) -> bool:
@@ -114,7 +119,22 @@ class Design(ABC):
 
     def with_rows(self, X: Array, y: Array, weight: Array | None) -> Self:
         """Other rows, shifted and scaled as these are."""
-        return replace(self, X=X, y=y, weight=weight, total_weight=_total(X, weight))
+        return replace(
+            self, X=X, y=y, weight=weight, total_weight=total_weight(X, weight)
+        )
+
+    def typical_target(self, count: int) -> Array:
+        """The median of y in an odd number of rows."""
+        y = self.y[spread_rows(len(self.y), self.weight, count)]
+        return xp.sort(y.astype(self.scale.dtype), axis=0)[count // 2]
+
+    def joined(self, values: Array) -> Array:
+        """Return a value for every row, given those for the rows that are here."""
+        return values
+
+    def sample_size(self, wanted: int) -> int:
+        """The rows that can stand in for all, or 0 if that would save too little."""
+        return wanted * (4 * wanted <= len(self.y))
 
     def sample(self, count: int) -> Self:
         """Some rows whose means estimate the weighted means of all rows."""

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, add, one_kernel, tracing, widen
+from jaxreg.arrays import Array, add, jit, one_kernel, tracing, widen
 from jaxreg.data.block import GPU_SLAB_ROWS, Block, Step
 from jaxreg.data.design import Design
+from jaxreg.data.matrix import Matrix
 
 T = TypeVar("T")
 
@@ -60,6 +61,8 @@ class DeviceDesign(Design):
         return self._fold(kernel, product_rows(floats), floats)
 
     def sweep(self, kernel: Callable[[Block, Array], T], theta: Array) -> T:
+        if not tracing():
+            return jax.device_get(_sweep(self, kernel, theta))
         floats = self.width + theta.size // self.width
         # With one score a GPU standardises as it reads, so no block is ever stored.
         stored_floats = floats if theta.ndim > 1 else 0
@@ -100,7 +103,8 @@ class DeviceDesign(Design):
             out[:n] = values
             return out
 
-        X, y = pad(other.X, other.X.shape), pad(other.y, other.y.shape)
+        X = other.X.toarray() if isinstance(other.X, Matrix) else other.X
+        X, y = pad(X, X.shape), pad(other.y, other.y.shape)
         weight = pad(1.0 if other.weight is None else other.weight, ())
         frame = other.shift, other.scale, other.fit_intercept, other.as_stored
         return cls(X, y, weight, other.total_weight, *frame, X.dtype, X.dtype, True)
@@ -135,4 +139,5 @@ class DeviceDesign(Design):
         return add_up(term, 0, -(n // -rows))
 
 
-_sum = jax.jit(DeviceDesign.sum, static_argnums=(1, 2))
+_sum = jit(DeviceDesign.sum, static_argnums=(1, 2))
+_sweep = jit(DeviceDesign.sweep, static_argnums=1)

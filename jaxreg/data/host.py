@@ -13,8 +13,9 @@ import numpy as np
 
 from jaxreg.arrays import Array, jit_for_cpu, widen
 from jaxreg.data.block import Block, Step
-from jaxreg.data.design import Design
+from jaxreg.data.design import Design, total_weight
 from jaxreg.data.device import DeviceDesign, product_rows
+from jaxreg.data.matrix import Matrix
 from jaxreg.data.threads import chunks, share_out
 from jaxreg.data.windows import Windows, aligned_empty
 
@@ -36,6 +37,13 @@ class HostDesign(Design):
         moderate = np.abs(np.log2(design.scale)).max() < 16
         # If so, BLAS can read X itself and not a copy.
         return design.unframed() if centred and moderate else design
+
+    def with_rows(self, X: Array, y: Array, weight: Array | None) -> Self:
+        kind = X.design if isinstance(X, Matrix) else HostDesign
+        frame = self.shift, self.scale, self.fit_intercept, self.as_stored
+        return kind(
+            X, y, weight, total_weight(X, weight), *frame, self.stored, self.dtype
+        )  # type: ignore[return-value]
 
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
         rows = product_rows(max(floats_per_row, self.width))
@@ -67,10 +75,9 @@ class HostDesign(Design):
 
     def scan(self, step: Step[T], carry: T, order: Array, size: int) -> T:
         """This thread gathers the next rows while JAX's works on the last ones."""
-        room = min(GATHER_BYTES, max(self.X.nbytes // 16, GATHER_BYTES // 8))
-        rows = size * max(
-            min(_power_of_two(room) // self.X[0].nbytes // size, 2**16), 1
-        )
+        row_bytes = self.X.shape[1] * self.X.dtype.itemsize
+        room = min(GATHER_BYTES, max(len(self.X) * row_bytes // 16, GATHER_BYTES // 8))
+        rows = size * max(min(_power_of_two(room) // row_bytes // size, 2**16), 1)
         places, shape = np.arange(rows, dtype=np.int32), (rows, self.X.shape[1])
         buffers = [aligned_empty(shape, self.X.dtype) for _ in order[::rows][:BUFFERS]]
         frame = DeviceDesign.like(self, None, None, None)
@@ -84,7 +91,7 @@ class HostDesign(Design):
             y = self.y[index]
             weight = None if self.weight is None else self.weight[index]
             jax.block_until_ready(carries[0])  # whatever read this buffer is done
-            _gather(self.X, index, X)
+            self._gather(index, X)
             chunk = DeviceDesign.like(frame, X, y, weight)
             carries.append(_scan(chunk, step, carries[-1], listed, size))
         return jax.device_get(carries[-1])
@@ -105,12 +112,17 @@ class HostDesign(Design):
         share_out(gather, range(len(self.X)), 2**15 // (len(features) + 1) + 1)
         return out
 
+    def _gather(self, rows: np.ndarray, out: np.ndarray) -> None:
+        _gather(self.X, rows, out)
+
     def _take(self, rows: Array) -> Array:
         return take_rows(self.X, rows)
 
 
-def take_rows(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def take_rows(X: Array, rows: np.ndarray) -> Array:
     """`X[rows]`, on every core."""
+    if isinstance(X, Matrix):
+        return X[rows]
     out = aligned_empty((len(rows), X.shape[1]), X.dtype)
 
     def gather(share: range) -> None:

@@ -3,6 +3,7 @@
 Values are checked only when they are known: under a trace, only shapes are.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -11,12 +12,15 @@ import numpy as np
 from scipy import sparse
 
 from jaxreg.arrays import Array, tracing, xp
+from jaxreg.data.device import SMALL_FLOATS
+from jaxreg.data.matrix import Matrix
+from jaxreg.data.sparse import SparseMatrix
 
 
 def as_numbers(values: Any, name: str) -> Array:
     """Return a real NumPy or JAX array, sharing memory with `values` if possible."""
     if sparse.issparse(values):
-        raise TypeError(f"{name} is sparse; jaxreg needs dense data. Use .toarray().")
+        raise TypeError(f"{name} is sparse, but must be dense. Use .toarray().")
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked (missing) values. Drop or fill them.")
     if not isinstance(values, jax.Array):
@@ -46,7 +50,12 @@ def _from_pandas(table: Any) -> np.ndarray:
 
 
 def as_matrix(X: Any) -> Array:
-    X = as_numbers(X, "X")
+    """Return an array, or a `Matrix`. A small sparse one is quicker as an array."""
+    if sparse.issparse(X):
+        as_numbers(np.zeros(0, X.dtype), "X")
+        small = X.ndim != 2 or math.prod(X.shape) <= SMALL_FLOATS
+        X = X.toarray() if small else SparseMatrix.of(X)
+    X = X if isinstance(X, Matrix) else as_numbers(X, "X")
     if X.ndim != 2:
         raise ValueError(
             f"X must be 2-D (rows x features), but its shape is {X.shape}. Reshape "
@@ -68,6 +77,20 @@ def as_target(y: Any, n_rows: int) -> Array:
         raise ValueError(f"y must be a vector or a matrix, but its shape is {y.shape}.")
     require_rows(y, n_rows, "y")
     return y
+
+
+def as_plain(y: Any, name: str = "y") -> np.ndarray:
+    """Return targets or labels as NumPy numbers or text, which can be joined."""
+    require_target(y)
+    plain = np.asarray(y, object if isinstance(y, list | tuple) else None)
+    if plain.dtype == object:
+        mixed = len({isinstance(each, str) for each in plain.flat}) > 1
+        plain = plain if mixed else np.array(plain.tolist())
+    if plain.dtype == object or np.ma.is_masked(y) or not plain.ndim:
+        raise ValueError(
+            f"{name} must hold a number or a text for each row, with none missing."
+        )
+    return plain
 
 
 def require_target(y: Any) -> None:
@@ -125,19 +148,28 @@ def not_negative(values: Array, name: str) -> Array:
 
 def require_finite(values: Array, name: str) -> None:
     """Name the first NaN or infinity in `values`, if there is one."""
-    library = jnp if isinstance(values, jax.Array) else np
-    finite = library.isfinite(values)
-    if not finite.all():
-        index = np.unravel_index(int(finite.argmin()), values.shape)
-        kind = "NaN (a missing value)" if np.isnan(values[index]) else "infinity"
+    if found := _first_not_finite(values):
+        *index, value = found
+        kind = "NaN (a missing value)" if np.isnan(value) else "infinity"
         at = ", ".join(map("{} {}".format, ("row", "column"), index))
         raise ValueError(
             f"{name} contains {kind}{at and ' at '}{at}. Drop or replace such values."
         )
 
 
+def _first_not_finite(values: Array) -> tuple | None:
+    if isinstance(values, Matrix):
+        return values.first_not_finite()
+    finite = (jnp if isinstance(values, jax.Array) else np).isfinite(values)
+    if finite.all():
+        return None
+    index = np.unravel_index(np.asarray(finite).argmin(), values.shape)
+    return *index, np.asarray(values)[index]
+
+
 def require_no_infinity(values: Array, name: str) -> None:
     """Like `require_finite`, but let NaN pass."""
+    values = values.raw.data if isinstance(values, SparseMatrix) else values
     library = jnp if isinstance(values, jax.Array) else np
     if library.isinf(values).any():
         require_finite(library.where(library.isnan(values), 0, values), name)
@@ -146,7 +178,9 @@ def require_no_infinity(values: Array, name: str) -> None:
 def as_validation(X_val: Any, y_val: Any, weight: Any, X: Array, y: Array) -> tuple:
     if X_val is None or y_val is None:
         raise ValueError("Pass both X_val and y_val, or neither.")
-    X_val, y_val = as_numbers(X_val, "X_val"), as_numbers(y_val, "y_val")
+    is_matrix = sparse.issparse(X_val) or isinstance(X_val, Matrix)
+    X_val = as_matrix(X_val) if is_matrix else as_numbers(X_val, "X_val")
+    y_val = as_numbers(y_val, "y_val")
     rows = X_val.shape[:1]
     if (X_val.shape, y_val.shape) != (
         rows + X.shape[1:],

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxreg.arrays import Array, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design
@@ -35,6 +37,7 @@ class Moments(NamedTuple):
 
 def _sums(block: Block) -> tuple[Array, Array]:
     X, weight = block.X, block.weight
-    if weight is None:
-        return xp.ones_like(X[:, 0]) @ X, xp.einsum("ij,ij->j", X, X)
-    return weight @ X, weight @ (X * X)
+    weight = xp.ones(len(X), X.dtype) if weight is None else weight
+    if block.weight is None and isinstance(X, np.ndarray):  # with no square in memory
+        return weight @ X, np.einsum("ij,ij->j", X, X)
+    return weight @ X, weight @ X**2

@@ -10,6 +10,8 @@ import psutil
 
 from jaxreg.arrays import Array, tracing, widest_float
 from jaxreg.data.design import stored_float
+from jaxreg.data.matrix import Matrix
+from jaxreg.data.sharded import mesh_of
 
 T = TypeVar("T")
 
@@ -20,12 +22,18 @@ WORTH_SENDING = 2**22
 def accelerator_for(X: Array, may_send: bool = True) -> Any:
     """Return the sharding or device that should fit X, or None for the CPU."""
     if isinstance(X, jax.Array):
-        return None if next(iter(X.devices())).platform == "cpu" else X.sharding
+        on_host = next(iter(X.devices())).platform == "cpu" and mesh_of(X) is None
+        return None if on_host else X.sharding
     if (X.size < WORTH_SENDING or not may_send) and _has_cpu():
         return None
     device = jax.default_device.value or jax.default_backend()
     device = jax.local_devices(backend=device)[0] if isinstance(device, str) else device
     return None if device.platform == "cpu" else device
+
+
+def has_room(device: Any, X: np.ndarray) -> bool:
+    """Whether the device can hold X, and as much again for a fit's own use."""
+    return 2 * X.nbytes <= (device.memory_stats() or {}).get("bytes_limit", np.inf)
 
 
 def _has_cpu() -> bool:
@@ -50,7 +58,7 @@ def scope(on_host: bool) -> Iterator[None]:
         yield
 
 
-def require_memory(X: Array, size: int, what: str) -> None:
+def require_memory(X: Array, size: int, what: str, remedy: str) -> None:
     """Refuse a result of `size` bytes beside X, if it is more than there is."""
     device = next(iter(X.devices())) if _is_placed(X) else None
     limit = ((device and device.memory_stats()) or {}).get("bytes_limit")
@@ -58,7 +66,7 @@ def require_memory(X: Array, size: int, what: str) -> None:
     if size > limit and not (tracing() and jax.default_backend() != "cpu"):
         raise MemoryError(
             f"{what} needs {size // 2**30:,} GiB, and there are {limit // 2**30:,}. "
-            "Use a lower degree, fewer columns or fewer rows at a time."
+            + remedy
         )
 
 
@@ -75,7 +83,7 @@ def float_for(X: Array) -> np.dtype:
 def place(X: Array, y: Array, device: Any) -> tuple[Array, Array]:
     """Put X on `device`, where y will follow it, or view both as NumPy for None."""
     if device is None:
-        return np.asarray(X), np.asarray(y)
+        return X if isinstance(X, Matrix) else np.asarray(X), np.asarray(y)
     if not isinstance(X, jax.Array):
         X = jax.device_put(X, device)
     apart = isinstance(y, jax.Array) and y.devices() != X.devices()

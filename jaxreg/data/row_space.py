@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.arrays import Array, add, when, widen, widest_float, xp
+from jaxreg.arrays import Array, add, lapack_call, when, widen, widest_float, xp
 from jaxreg.data.design import stored_float
 from jaxreg.linalg import Factor, rounding_noise, solve_triangular, tie_metric
 
@@ -82,11 +82,12 @@ def fit_in_row_space(
         norm = xp.linalg.norm(block, axis=0)
         offset = xp.abs(origin) * stretch * n**0.5
         noise = rounding_noise(stored, norm + offset, norm) * (p / n) ** 0.5
-        axes, values, _ = xp.linalg.svd(xp.linalg.qr((block / noise).T, mode="r").T)
+        triangle = lapack_call(xp.linalg.qr, (block / noise).T, mode="r")
+        axes, values, _ = lapack_call(xp.linalg.svd, triangle.T)
         axes = axes * (values > 1)
         # QR is accurate for small columns only if the large ones come first.
         order = xp.argsort(-norm)
-        basis, upper = xp.linalg.qr(block[:, order].T @ axes)
+        basis, upper = lapack_call(xp.linalg.qr, block[:, order].T @ axes)
         return solve(axes @ upper.T, lambda coef: (basis @ coef)[xp.argsort(order)])
 
     return when(finite & ~trusted, by_svd, when(trusted, by_cholesky, unfitted))

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.arrays import Array, tracing
+from jaxreg.arrays import Array, jit, tracing
 from jaxreg.data import placement
 from jaxreg.data.threads import chunks, share_out
 
@@ -20,7 +20,10 @@ def compute(function: Callable[..., Any], *arrays: Any) -> Any:
         return function(*arrays)
     wide = any(each.dtype == np.float64 for each in on_device)
     with jax.enable_x64(jax.enable_x64.value or wide):
-        return jax.jit(function)(*arrays)
+        return _compiled(function, *arrays)
+
+
+_compiled = jit(lambda function, *arrays: function(*arrays), static_argnums=0)
 
 
 def transform(function: Callable[..., Array], X: Array, width: int, *args: Any) -> Any:

@@ -1,11 +1,14 @@
 """`X @ coef + intercept` for prediction, wherever X lies."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, tracing
+from jaxreg.arrays import Array, jit, tracing
 from jaxreg.data import inputs, placement
+from jaxreg.data.matrix import Matrix
 from jaxreg.data.threads import chunks, share_out
 
 BLOCK_FLOATS = 2**19
@@ -23,7 +26,10 @@ def linear_scores(X: Array, coef: np.ndarray, intercept: Array) -> Array:
         with jax.enable_x64(True):
             scores, finite = _on_device(X, coef, intercept, dtype)
     else:
-        scores = _on_host(np.asarray(X), coef, intercept)
+        if isinstance(X, Matrix):
+            scores = X @ coef + intercept
+        else:
+            scores = _on_host(np.asarray(X), coef, intercept)
         finite = np.isfinite(scores).all()
         scores = placement.beside(X, scores.astype(placement.float_for(X), copy=False))
     if not finite:
@@ -47,7 +53,7 @@ def _on_host(X: np.ndarray, coef: np.ndarray, intercept: Array) -> np.ndarray:
     return scores
 
 
-@jax.jit(static_argnums=3)
+@partial(jit, static_argnums=3)
 def _on_device(
     X: Array, coef: Array, intercept: Array, dtype: np.dtype
 ) -> tuple[Array, Array]:

@@ -9,9 +9,9 @@ from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design
-from jaxreg.data.kinds import opened
+from jaxreg.data.kinds import dense_rows, opened
 from jaxreg.data.threads import chunks, share_out
-from jaxreg.linalg import Factor
+from jaxreg.linalg import Factor, rounding_noise
 
 # The least eigenvalue at which a Gram matrix has the digits that a fit needs.
 TRUSTED = {np.dtype(np.float32): 4e-3, np.dtype(np.float64): 1e-5}
@@ -31,6 +31,7 @@ class Summary(NamedTuple):
     def of(cls, X: Array, y: Array, weight: Array | None) -> "Summary":
         """Summarise rows of finite values, some of which have weight."""
         y = np.asarray(y, float).reshape(len(y), -1)
+        inputs.require_finite(y, "y")
         level = y[0 if weight is None else weight.argmax()]
         with opened(X, y - level, weight) as data:
             origin = np.append(data.shift, level)
@@ -38,16 +39,24 @@ class Summary(NamedTuple):
             root = _by_reflections(data) if root is None else root
         if not np.isfinite(root).all():
             inputs.require_finite(X, "X")
-            inputs.require_finite(y, "y")
             raise ValueError("The squares of X or y overflow. Rescale huge values.")
         return cls(origin, root / np.r_[1, data.scale, np.ones(len(level))])
 
     def merged(self, other: "Summary") -> "Summary":
         """The summary of both sets of rows."""
-        moved = other.root + other.root[:, :1] * np.append(
-            0, other.origin - self.origin
-        )
+        gap = np.append(0, other.origin - self.origin)
+        moved = other.root + other.root[:, :1] * gap
         return self._replace(root=_stack(self.root, moved))
+
+    def without_rounding(self, p: int, stored: np.dtype) -> "Summary":
+        """Make the first `p` columns exactly collinear, where they are to rounding."""
+        root, norm = self.root.copy(), np.linalg.norm(self.root[1:, 1 : p + 1], axis=0)
+        offset = np.abs(root[0, 0] * self.origin[:p] + root[0, 1 : p + 1])
+        noise = rounding_noise(stored, norm + offset, norm)
+        left, values, right = np.linalg.svd(root[1:, 1 : p + 1] / noise, False)
+        rounding = (left * values * (values < 1)) @ right
+        root[1:, 1 : p + 1] -= rounding * noise * (norm > 0)
+        return self._replace(root=root)
 
     def rows(self, origin: Array) -> tuple[np.ndarray, np.ndarray]:
         """Return a few rows of [X, y] - origin with the same moments, and weights."""
@@ -80,7 +89,7 @@ def _products(block: Block) -> tuple[Array, Array, Array]:
 
 def _by_reflections(data: Design) -> np.ndarray:
     def rows(part: slice) -> np.ndarray:
-        X = (np.asarray(data.X[part], float) - data.shift) * data.scale
+        X = (dense_rows(data.X, part) - data.shift) * data.scale
         table = np.column_stack([np.ones(len(X)), X, data.y[part]])
         return (
             table if data.weight is None else np.sqrt(data.weight[part, None]) * table

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, add, jit_for_cpu, one_kernel
+from jaxreg.arrays import Array, add, jit, jit_for_cpu, one_kernel
 from jaxreg.data.block import Kernel
 from jaxreg.data.design import Design
 from jaxreg.data.device import CACHED_FLOATS, DeviceDesign, add_up, block_rows
@@ -143,7 +143,7 @@ def _sweep(
     return add_up(term, first // rows, -(stop // -rows))
 
 
-_sweep_compiled = jax.jit(_sweep, static_argnums=(0, 1, 2))
+_sweep_compiled = jit(_sweep, static_argnums=(0, 1, 2))
 
 
 @partial(jit_for_cpu, static_argnums=(0, 1, 2))

@@ -16,6 +16,7 @@ from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.scoring import linear_scores
 from jaxreg.fitting import without_idle_kink
+from jaxreg.inference import Inference, Likelihood, infer
 from jaxreg.running import Solution
 from jaxreg.solvers import Status
 from jaxreg.solvers.result import Fallback
@@ -70,12 +71,59 @@ class LinearModel(Estimator):
     coef_: np.ndarray
     intercept_: Any
 
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        cov_type: str = "classical",
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        repeats: bool | None = None,
+        level: float = 0.95,
+    ) -> Inference:
+        """Test the coefficients of an unpenalised model, given the rows of its fit.
+
+        Args:
+            cov_type: "classical", "HC0" to "HC3", or "cluster" with `groups`.
+            groups: a label for each row; errors may be correlated within a group.
+            sample_weight: those of the fit.
+            repeats: whether weights count repeats of rows, or are their precisions.
+                By default, whole numbers are repeats.
+            level: of the confidence intervals.
+
+        >>> from jaxreg import LinearRegression
+        >>> X, y = [[0], [1], [2], [3]], [0, 2, 2, 4]
+        >>> LinearRegression().fit(X, y).summary(X, y).std_error.round(3)
+        array([0.529, 0.283])
+        """
+        matrix = self._as_seen_in_fit(X)
+        require_number("level", level, lambda level: 0 < level < 1, "between 0 and 1")
+        weight = inputs.as_weights(sample_weight, len(matrix))
+        fit = self._likelihood(matrix, y, weight)
+        names = getattr(self, "feature_names_in_", None)
+        return infer(matrix, fit, weight, repeats, cov_type, groups, names, level)
+
+    def _likelihood(self, X: Array, y: Any, weight: Array | None) -> Likelihood:
+        """The fit as a maximum of a likelihood, which few kinds of fit are."""
+        raise ValueError(
+            f"{self!r} has no valid p-values: a penalty, a constraint or an early stop "
+            "biases the coefficients. Use LinearRegression() or "
+            "LogisticRegression(C=np.inf), on other rows than those that chose the "
+            "features."
+        )
+
     def _scores(self, X: Any) -> Array:
         matrix = self._as_seen_in_fit(X)
         return linear_scores(matrix, self._coef_columns(), self.intercept_)
 
     def _coef_columns(self) -> np.ndarray:
         return self.coef_.T
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def total_weight(weight: Array | None, n_rows: int) -> float:

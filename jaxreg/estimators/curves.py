@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy import sparse
 from sklearn import preprocessing
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
@@ -68,16 +69,14 @@ def learning_curve(
     if (X_val is None) != (y_val is None):
         raise ValueError("Pass both X_val and y_val, or neither.")
     Estimator._require_same_columns(X, X_val)
-    X, X_val = (
-        a if a is None or hasattr(a, "columns") else np.asarray(a) for a in (X, X_val)
-    )
+    X, X_val = (_as_rows(a) for a in (X, X_val))
     y, y_val = (a if a is None else _as_targets(a, metric) for a in (y, y_val))
     inputs.require_target(y)
-    inputs.require_rows(y, len(X), "y")
+    inputs.require_rows(y, X.shape[0], "y")
     if X_val is None:
         split = train_test_split(X, y, test_size=0.2, random_state=random_state)
         X, X_val, y, y_val = split
-    inputs.require_rows(y_val, len(X_val), "y_val")
+    inputs.require_rows(y_val, X_val.shape[0], "y_val")
     wanted = _as_sizes(sizes, len(y))
     sizes, places = np.unique(wanted, return_inverse=True)
 
@@ -104,6 +103,12 @@ def learning_curve(
                     errors[i] = alone(clone(estimator), sizes[i])
                 bar.update()
     return LearningCurve(wanted, errors[places, 0], errors[places, 1], metric)
+
+
+def _as_rows(X: Any) -> Any:
+    if sparse.issparse(X):
+        return X.tocsr()
+    return X if X is None or hasattr(X, "columns") else np.asarray(X)
 
 
 def _as_targets(y: Any, metric: str) -> np.ndarray:
@@ -154,6 +159,7 @@ def _batches(
         or (scaler and scaler.with_mean and not model.fit_intercept)
         or (p := model.n_features_in_) > BATCHED_COLUMNS
         or y.ndim > 1
+        or sparse.issparse(X)
     ):
         return
     for step in steps:

@@ -9,9 +9,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
 from jaxreg.arrays import Array
-from jaxreg.data import inputs
+from jaxreg.data import inputs, placement
 
-PROBE_ROWS = 128
+PROBE_ROWS, FEW_CLASSES = 128, 32
 
 
 def encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -20,11 +20,16 @@ def encode(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     inputs.require_rows(labels, n_rows, "y")
     # Comparing with the classes of a few rows is far quicker than sorting them all.
     classes = _classes(labels[:: len(labels) // PROBE_ROWS + 1])
-    members = labels == classes[:, None]
-    if np.count_nonzero(members) < len(labels):
-        classes = _classes(np.concatenate([classes, labels[~members.any(axis=0)]]))
+    if len(classes) <= FEW_CLASSES:
         members = labels == classes[:, None]
-    return classes, members
+        if np.count_nonzero(members) == len(labels):
+            return classes, members
+    classes = _classes(labels)
+    # Each row has a score for each class, and a Hessian holds each pair of classes.
+    size = 8 * len(classes) * (len(labels) + 32 * len(classes))
+    what = f"A fit of {len(classes):,} classes on {len(labels):,} rows"
+    placement.require_memory(labels, size, what, "If y is a quantity, use a regressor.")
+    return classes, labels == classes[:, None]
 
 
 def listed(classes: Any) -> np.ndarray:
@@ -120,5 +125,7 @@ def decode(classes: np.ndarray, index: Array) -> Array:
     if isinstance(index, jax.Array) and classes.dtype.kind in "biuf":
         held = classes.astype(jax.dtypes.canonicalize_dtype(classes.dtype))
         if (held == classes).all():
-            return jnp.take(held, index)
+            layout = jax.typeof(index).sharding
+            explicit = layout if layout.mesh.explicit_axes else None
+            return jnp.asarray(held).at[index].get(out_sharding=explicit)
     return classes.take(np.asarray(index))

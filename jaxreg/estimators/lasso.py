@@ -4,26 +4,26 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from jaxreg import losses
 from jaxreg.arrays import Array
+from jaxreg.choosing import choose_solver
 from jaxreg.data import inputs
 from jaxreg.data.design import stored_float
 from jaxreg.estimators.base import (
-    LinearModel,
     mixed_penalty,
     require_choice,
     require_number,
     warn_unless_converged,
     with_budget,
 )
-from jaxreg.fitting import choose_solver, constrained, solve
+from jaxreg.estimators.streaming import SquaredLossModel
+from jaxreg.fitting import constrained, solve
 from jaxreg.penalties import Penalty
 from jaxreg.solvers.proximal.solver import fits_on_gram
 
 
-class ElasticNet(MultiOutputMixin, RegressorMixin, LinearModel):
+class ElasticNet(SquaredLossModel):
     """Minimises half the mean squared error plus `alpha` times a mixed penalty.
 
     That is l1_ratio·‖w‖₁ + (1 - l1_ratio)·‖w‖²/2. Zeros are exact.
@@ -70,16 +70,18 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, LinearModel):
         self._store(locals())
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True
+        self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True
     ) -> Self:
         """Fit `y`: one value per row, or rows x targets, each with its own zeros."""
+        return super().fit(X, y, sample_weight)
+
+    def _fitted(self, matrix: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         require_choice("fit_intercept", self.fit_intercept, (True, False))
         require_choice("selection", self.selection, ("cyclic", "random"))
         require_number("alpha", self.alpha, lambda a: 0 <= a < np.inf, "0 or more")
-        matrix = inputs.as_matrix(X)
         (n, p), y = matrix.shape, inputs.as_target(y, len(matrix))
         penalty = self._penalty(n, p)
-        solver = choose_solver(losses.squared, penalty, (n, p), (n,))
+        solver = choose_solver(losses.squared, penalty, matrix, (n,))
         solver = with_budget(solver, self.tol, self.max_iter)
 
         coef = np.zeros((*y.shape[1:], p), stored_float(matrix))
@@ -95,26 +97,20 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, LinearModel):
             start = (coef[i].T, intercept[i]) if warm else None
             problem = losses.squared, penalty, solver, sample_weight, self.fit_intercept
             fitted = solve(matrix, y if together else y[:, i], *problem, start)
-            warn_unless_converged(fitted)
+            warn_unless_converged(fitted, stacklevel=5)
             coef[i], intercept[i], n_iter[i] = (
                 fitted.coef.T,
                 fitted.intercept,
                 fitted.n_iter,
             )
             gap[i], violation[i] = fitted.gap or 0, fitted.violation or 0
-        return self._keep(
-            X,
-            matrix,
-            coef_=coef[0] if coef.shape[:-1] == (1,) else coef,
-            intercept_=intercept[()] if self.fit_intercept else 0.0,
-            n_iter_=n_iter.squeeze().tolist(),
-            dual_gap_=gap.squeeze()[()],
-            kkt_violation_=float(violation.max()),
-        )
-
-    def predict(self, X: Any) -> Array:
-        """Return one prediction per row, or per row and target."""
-        return self._scores(X)
+        return {
+            "coef_": coef[0] if coef.shape[:-1] == (1,) else coef,
+            "intercept_": intercept[()] if self.fit_intercept else 0.0,
+            "n_iter_": n_iter.squeeze().tolist(),
+            "dual_gap_": gap.squeeze()[()],
+            "kkt_violation_": float(violation.max()),
+        }
 
     def _penalty(self, total: Array, n_features: int) -> Penalty:
         """It is on the mean loss, so the rows' total weight plays no part."""

@@ -6,7 +6,9 @@ import numpy as np
 
 from jaxreg import losses
 from jaxreg.arrays import Array
+from jaxreg.choosing import choose_solver
 from jaxreg.data import inputs
+from jaxreg.data.batches import unpacked
 from jaxreg.data.design import stored_float
 from jaxreg.data.rowwise import compute
 from jaxreg.estimators import labels
@@ -23,7 +25,8 @@ from jaxreg.estimators.classifier import (
     log_probabilities,
     probabilities,
 )
-from jaxreg.fitting import choose_solver, solve
+from jaxreg.fitting import solve
+from jaxreg.inference import Likelihood
 from jaxreg.penalties import Penalty
 from jaxreg.solvers import LBFGS, Newton, ProximalNewton, Status
 
@@ -130,11 +133,11 @@ class LogisticRegression(LogLossClassifier):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit labels `y`, of any type that can be sorted."""
         require_choice("solver", self.solver, SOLVERS)
         require_choice("fit_intercept", self.fit_intercept, (True, False))
-        matrix = inputs.as_matrix(X)
+        X, matrix, y, sample_weight = unpacked(X, y, sample_weight)
         n, p = matrix.shape
         classes, members = labels.encode(y, n)
         weight = inputs.as_weights(sample_weight, n)
@@ -143,7 +146,7 @@ class LogisticRegression(LogLossClassifier):
 
         loss, target, present = log_loss_problem(members, weight)
         penalty = self._penalty(total_weight(weight, n), p)
-        solver = choose_solver(loss, penalty, matrix.shape, target.shape)
+        solver = choose_solver(loss, penalty, matrix, target.shape)
         solver = with_budget(solver, self.tol, self.max_iter)
         start = self._start(classes, present, p)
         fitted = solve(
@@ -170,6 +173,28 @@ class LogisticRegression(LogLossClassifier):
     def _penalty(self, total: Array, n_features: int) -> Penalty:
         alpha, ratio = self._strength()
         return mixed_penalty(alpha / total, ratio, self.penalty_factor, n_features)
+
+    def _likelihood(self, X: Array, y: Any, weight: Array | None) -> Likelihood:
+        penalty = self._penalty(1, X.shape[1])
+        if np.any(penalty.l2) or not penalty.is_ridge:
+            return super()._likelihood(X, y, weight)
+        members = labels.among(self.classes_, y, "y")
+        inputs.require_rows(members.T, len(X), "y")
+        loss, target, present = log_loss_problem(members, weight)
+        coef, intercept = self.coef_[present].T, self.intercept_[present]
+        if loss is losses.logistic:
+            coef, intercept = coef[:, 0], intercept[0]
+        factors = labels.class_factors(
+            self.class_weight, self.classes_, members, weight
+        )
+        return Likelihood(
+            loss,
+            target,
+            coef,
+            intercept if self.fit_intercept else None,
+            None if loss is losses.logistic else self.classes_[present],
+            labels.weighted(factors, members, None),
+        )
 
     def _strength(self) -> tuple[float, float]:
         """Reconcile the three ways that scikit-learn has had of stating a penalty."""

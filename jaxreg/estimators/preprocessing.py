@@ -3,12 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn import preprocessing
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from jaxreg import features
 from jaxreg.arrays import Array, tracing
 from jaxreg.data import inputs
+from jaxreg.data.design import stored_float
 from jaxreg.data.moments import Moments
+from jaxreg.data.sparse import SparseMatrix
 from jaxreg.estimators.base import Estimator, require_choice
 
 
@@ -16,6 +20,7 @@ class _Transformer(TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = not getattr(self, "with_mean", False)
         return tags
 
 
@@ -43,6 +48,7 @@ class StandardScaler(OneToOneFeatureMixin, _Transformer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Measure the columns."""
+        self._require_zeros_kept(X)
         matrix = inputs.as_matrix(X)
         return self._keep_moments(X, matrix, _known_moments(matrix, sample_weight))
 
@@ -66,6 +72,9 @@ class StandardScaler(OneToOneFeatureMixin, _Transformer):
     def transform(self, X: Any, copy: bool | None = None) -> Array:
         """Return `(X - mean_) / scale_`."""
         matrix = self._as_seen_in_fit(X)
+        if sparse.issparse(X):
+            inputs.require_no_infinity(matrix, "X")
+            return self._times(X, 1 / self._frame()[1])
         if not tracing():
             inputs.require_no_infinity(matrix, "X")
         return features.standardize(matrix, *self._frame())
@@ -73,7 +82,19 @@ class StandardScaler(OneToOneFeatureMixin, _Transformer):
     def inverse_transform(self, X: Any, copy: bool | None = None) -> Array:
         """Return `X * scale_ + mean_`."""
         matrix, (mean, scale) = self._as_seen_in_fit(X, names=False), self._frame()
+        if sparse.issparse(X):
+            return self._times(X, scale)
         return features.standardize(matrix, -mean / scale, 1 / scale)
+
+    def _times(self, X: Any, factors: Any) -> Any:
+        self._require_zeros_kept(X)
+        X = X.tocsr().astype(stored_float(X))
+        X.data *= np.broadcast_to(factors, X.shape[1])[X.indices]
+        return X
+
+    def _require_zeros_kept(self, X: Any) -> None:
+        if self.with_mean and sparse.issparse(X):
+            raise ValueError("Centring would fill in a sparse X. Set with_mean=False.")
 
     def _frame(self) -> tuple[Any, Any]:
         mean = self.mean_ if self.with_mean else 0.0
@@ -108,7 +129,11 @@ def _known_moments(X: Array, sample_weight: Any) -> Moments:
     weight = inputs.as_weights(1 if sample_weight is None else sample_weight, len(X))
     table = np.array(np.broadcast_arrays(*found))
     for j in gaps:
-        column = np.asarray(X[:, j])
+        column = (
+            X.raw[:, [j]].toarray()[:, 0]
+            if isinstance(X, SparseMatrix)
+            else np.asarray(X[:, j])
+        )
         known = ~np.isnan(column) & (np.asarray(weight) > 0)
         table[:, j] = 0, np.nan, np.nan
         if known.any():
@@ -149,8 +174,13 @@ class PolynomialFeatures(_Transformer):
 
     def transform(self, X: Any) -> Array:
         """Return the products."""
+        matrix = self._as_seen_in_fit(X)
+        if sparse.issparse(X):
+            inputs.require_finite(matrix, "X")
+            expansion = preprocessing.PolynomialFeatures(**self.get_params())
+            return expansion.fit_transform(X.astype(stored_float(X)))
         products = features.polynomial(
-            self._as_seen_in_fit(X),
+            matrix,
             self.degree,
             interaction_only=self.interaction_only,
             include_bias=self.include_bias,

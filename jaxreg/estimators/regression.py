@@ -1,33 +1,25 @@
 """Least squares and ridge regression."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from jaxreg import losses, penalties
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.design import stored_float
 from jaxreg.estimators.base import (
-    LinearModel,
     require_choice,
     total_weight,
     warn_unless_converged,
 )
+from jaxreg.estimators.streaming import SquaredLossModel
 from jaxreg.fitting import constrained, solve
 
 RIDGE_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
-    fit_intercept: bool
-    positive: bool
-
-    def predict(self, X: Any) -> Array:
-        """Return one prediction per row, or per row and target."""
-        return self._scores(X)
-
+class _LeastSquares(SquaredLossModel):
     def _penalty(
         self, total: Array, n_features: int, alpha: Any = None
     ) -> penalties.Penalty:
@@ -59,7 +51,7 @@ class _LeastSquares(MultiOutputMixin, RegressorMixin, LinearModel):
             fitted = solve(
                 X, part, losses.squared, penalty, None, weight, self.fit_intercept
             )
-            warn_unless_converged(fitted, stacklevel=4)
+            warn_unless_converged(fitted, stacklevel=5)
             coef[targets], intercept[targets] = fitted.coef.T, fitted.intercept
         return coef, intercept[()] if self.fit_intercept else 0.0
 
@@ -89,11 +81,9 @@ class LinearRegression(_LeastSquares):
         self.n_jobs = n_jobs
         self.positive = positive
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit `y`: one value per row, or rows x targets."""
-        matrix = inputs.as_matrix(X)
-        coef, intercept = self._solve(matrix, y, sample_weight, 0.0)
-        return self._keep(X, matrix, coef_=coef, intercept_=intercept)
+    def _fitted(self, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
+        coef, intercept = self._solve(X, y, sample_weight, 0.0)
+        return {"coef_": coef, "intercept_": intercept}
 
 
 class Ridge(_LeastSquares):
@@ -128,14 +118,15 @@ class Ridge(_LeastSquares):
         self.positive = positive
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit `y`: one value per row, or rows x targets."""
+    def _fitted(self, X: Array, y: Any, sample_weight: Any) -> dict[str, Any]:
         require_choice("solver", self.solver, RIDGE_SOLVERS)
-        matrix = inputs.as_matrix(X)
-        coef, intercept = self._solve(matrix, y, sample_weight, self.alpha)
+        coef, intercept = self._solve(X, y, sample_weight, self.alpha)
         if coef.shape[:-1] == (1,):  # scikit-learn's Ridge flattens a single target
             coef = coef[0]
-        fitted = {"coef_": coef, "intercept_": intercept, "solver_": "cholesky"}
-        return self._keep(
-            X, matrix, **fitted, n_iter_=np.ones(coef.shape[:-1] or 1, int)
-        )
+        n_iter = np.ones(coef.shape[:-1] or 1, int)
+        return {
+            "coef_": coef,
+            "intercept_": intercept,
+            "solver_": "cholesky",
+            "n_iter_": n_iter,
+        }

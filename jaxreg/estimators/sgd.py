@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from jaxreg import losses
 from jaxreg.arrays import Array, xp
 from jaxreg.data import inputs
+from jaxreg.data.batches import unpacked
 from jaxreg.data.rowwise import compute
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import require_choice
@@ -76,7 +77,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         coef_init: Any = None,
         intercept_init: Any = None,
         sample_weight: Any = None,
@@ -85,7 +86,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         y_val: Any = None,
     ) -> Self:
         """Fit `y`. The loss on `X_val` is recorded, and drives `early_stopping`."""
-        matrix = inputs.as_matrix(X)
+        X, matrix, y, sample_weight = unpacked(X, y, sample_weight)
         y, weight, loss = self._problem(matrix, y, sample_weight)
         validation = None
         if X_val is not None or y_val is not None:
@@ -168,7 +169,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         coef_init: Any = None,
         intercept_init: Any = None,
         sample_weight: Any = None,
@@ -177,7 +178,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         y_val: Any = None,
     ) -> Self:
         """Fit `y`. The loss on `X_val` is recorded, and drives `early_stopping`."""
-        matrix = inputs.as_matrix(X)
+        X, matrix, y, sample_weight = unpacked(X, y, sample_weight)
         classes, members = labels.encode(y, len(matrix))
         weight = inputs.as_weights(sample_weight, len(matrix))
         factors = labels.class_factors(self.class_weight, classes, members, weight)

@@ -15,6 +15,7 @@ from jaxreg import losses, penalties
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.design import stored_float
+from jaxreg.data.matrix import Matrix
 from jaxreg.estimators.base import (
     LinearModel,
     require_choice,
@@ -147,7 +148,7 @@ class SGDModel(LinearModel):
         )
         with jax.enable_x64(True):
             validation = X[held], y[held], weight[held]
-        if not np.isfinite(validation[0]).all():
+        if isinstance(X, Matrix) or not np.isfinite(validation[0]).all():
             inputs.require_finite(X, "X")
         weight[held] = 0
         return weight, validation

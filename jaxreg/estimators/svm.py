@@ -2,15 +2,17 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 
 from jaxreg import losses
 from jaxreg.arrays import Array
+from jaxreg.choosing import choose_solver
 from jaxreg.data import inputs
+from jaxreg.data.batches import unpacked
 from jaxreg.data.design import stored_float
-from jaxreg.data.host import take_rows
+from jaxreg.data.kinds import dense_rows, rows_of
 from jaxreg.data.scoring import linear_scores
+from jaxreg.data.sparse import SparseMatrix
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
     mixed_penalty,
@@ -21,7 +23,7 @@ from jaxreg.estimators.base import (
     with_budget,
 )
 from jaxreg.estimators.classifier import LinearClassifier
-from jaxreg.fitting import choose_solver, solve
+from jaxreg.fitting import solve
 from jaxreg.penalties import Penalty
 from jaxreg.running import Solution
 from jaxreg.solvers import InteriorPoint, Status
@@ -78,10 +80,10 @@ class LinearSVC(LinearClassifier):
     ) -> None:
         self._store(locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit labels `y`, of any type that can be sorted."""
         self._check_parameters()
-        matrix = inputs.as_matrix(X)
+        X, matrix, y, sample_weight = unpacked(X, y, sample_weight)
         classes, members = labels.encode(y, len(matrix))
         problems = self._problems(classes, members, sample_weight)
         fits = [self._fit_one(matrix, *problem) for problem in problems]
@@ -137,7 +139,7 @@ class LinearSVC(LinearClassifier):
         solver = (
             InteriorPoint(hard=True)
             if hard
-            else choose_solver(loss, penalty, X.shape, y.shape)
+            else choose_solver(loss, penalty, X, y.shape)
         )
         solver = with_budget(solver, self.tol, self.max_iter)
         fitted = solve(X, y, loss, penalty, solver, weight, self.fit_intercept)
@@ -161,11 +163,11 @@ class LinearSVC(LinearClassifier):
             multipliers = 2 * self.C * shortfall * (1 if weight is None else weight)
         by_class = [np.flatnonzero((multipliers > 0) & (y == side)) for side in (0, 1)]
         support = np.concatenate(by_class)
-        with jax.enable_x64(True):
-            rows = take_rows(X, support) if isinstance(X, np.ndarray) else X[support]
+        rows = rows_of(X, support)
+        rows = rows.raw if isinstance(rows, SparseMatrix) else rows
         return {
             "support_": support,
-            "support_vectors_": np.asarray(rows, stored_float(X)),
+            "support_vectors_": rows.astype(stored_float(X), copy=False),
             "n_support_": np.array([len(each) for each in by_class]),
             "dual_coef_": (sign * multipliers)[None, support],
         }
@@ -204,7 +206,7 @@ def kkt_violations(model: LinearSVC, X: Any, y: Any, sample_weight: Any = None) 
     mu[model.support_] = signed * sign[model.support_]
     total = np.abs(mu).sum() or 1.0
 
-    rows = np.asarray(inputs.as_matrix(X))[model.support_].astype(float)
+    rows = dense_rows(inputs.as_matrix(X), model.support_).astype(float)
     rows -= rows[:1] * model.fit_intercept  # Σ μ·t = 0 makes any origin as good
     sizes = np.abs(signed) @ np.abs(rows) + np.abs(w).max()
     inside, outside = np.maximum(shortfall, 0), np.maximum(-shortfall, 0)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array
+from jaxreg.arrays import Array, jit
 from jaxreg.curvature import Exact
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design
@@ -133,7 +133,7 @@ def _weighed(block: Block, function: Callable, members: Members) -> Array:
     return block.per_row(partial(_for_each_member, function, members.left_out), z)
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jit, static_argnums=0)
 def _for_each_member(
     function: Callable, left_out: Array, z: Array, rows: Array
 ) -> Array:

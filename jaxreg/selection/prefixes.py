@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import features, losses
-from jaxreg.arrays import Array
+from jaxreg.arrays import Array, jit
 from jaxreg.data.kinds import opened
 from jaxreg.data.moments import Moments
 from jaxreg.data.threads import chunks
@@ -95,7 +95,7 @@ def _chunk_size(floats: int, n_sizes: int) -> int:
     return min(max(CHUNK_FLOATS // floats, 1), 256, 1 << (n_sizes - 1).bit_length())
 
 
-@partial(jax.jit, static_argnums=(3, 4))
+@partial(jit, static_argnums=(3, 4))
 def _from_sums(
     grams: Array, held_out: Array, penalty: Penalty, centre: bool, standardise: bool
 ) -> Array:

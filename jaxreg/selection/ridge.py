@@ -5,13 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg import losses
 from jaxreg.arrays import Array, xp
 from jaxreg.data import inputs, placement
 from jaxreg.data.block import Block
-from jaxreg.data.kinds import opened
+from jaxreg.data.kinds import dense_rows, opened
+from jaxreg.data.matrix import Matrix
 from jaxreg.data.row_space import fit_in_row_space
 from jaxreg.data.threads import chunks
+from jaxreg.fitting import solve
 from jaxreg.linalg import solve_triangular
+from jaxreg.penalties import Penalty
 from jaxreg.selection.tables import Folds, Table
 
 NULL = 1e-20  # the data's share of the curvature, along an axis that it lacks
@@ -71,6 +75,17 @@ def ridge_fits(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients as alphas x features x targets, and the intercepts."""
 
+    if isinstance(table.X, Matrix):  # too wide for a summary
+        y, fits = table.y.reshape(len(table.y), -1), []
+        for alpha in alphas:
+            penalty = Penalty(alpha * spread**2 / table.weight.sum())
+            fits.append(
+                solve(table.X, y, losses.squared, penalty, None, table.weight, centre)
+            )
+        return np.array([fit.coef for fit in fits]), np.array(
+            [fit.intercept for fit in fits]
+        )
+
     def fit(table: Table, spread: Array) -> tuple:
         return *Spectrum.of(table, alphas, spread, centre).fits(), None
 
@@ -81,6 +96,8 @@ def leave_one_out(
     rows: Table, folds: Folds, alphas: np.ndarray, centre: bool, keep: bool
 ) -> tuple[np.ndarray, np.ndarray, LeftOut]:
     """Return `ridge_fits` of `folds.whole`, and the errors of the `rows` behind it."""
+    if isinstance(folds.whole.X, Matrix):
+        raise ValueError("Leave-one-out needs a dense copy of this wide X. Set cv=5.")
 
     def fit(table: Table, spread: Array) -> tuple:
         spectrum = Spectrum.of(table, alphas, spread, centre)
@@ -142,7 +159,7 @@ def _errors(
         if not keep:
             return found
         blocks = (
-            data.block(data.X[part], y[part], rows.weight[part], KEPT_ROWS)
+            data.block(dense_rows(data.X, part), y[part], rows.weight[part], KEPT_ROWS)
             for part in chunks(range(len(y)), KEPT_ROWS)
         )
         return found._replace(

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg.arrays import Array, when, while_loop, widest_float, xp
+from jaxreg.arrays import Array, lapack_call, when, while_loop, widest_float, xp
 from jaxreg.data.block import Block
-from jaxreg.data.design import Design, spread_rows
+from jaxreg.data.design import Design
 from jaxreg.linalg import TINY, Factor, rounding_noise, shortest_solution, tie_metric
 from jaxreg.objective import Objective
 from jaxreg.solvers.result import Result, Status
@@ -30,10 +30,7 @@ class NormalEquations(NamedTuple):
 
     @classmethod
     def of(cls, data: Design) -> "NormalEquations":
-        level = data.y[spread_rows(len(data.y), data.weight, 3)].astype(
-            data.scale.dtype
-        )
-        level = xp.sort(level, axis=0)[1] * data.fit_intercept
+        level = data.typical_target(3) * data.fit_intercept
 
         def sums(block: Block) -> tuple[Array, Array, Array]:
             y = _target(level, block)
@@ -117,7 +114,7 @@ def _by_whitening(
         white = block._replace(X=block.scores(whiten), fit_intercept=False)
         return white.gram(block.weight), white.correlate(block.weigh(target(block)))
 
-    white_gram, moment = data.widened().sum(sums)
+    white_gram, moment = data.widened().sum(sums, data.width * (data.fill < 1))
     fine_roots, fine_axes = _square_root(white_gram, widest_float())
     # X = Q @ factor for some orthonormal Q, and rhs = Qᵀy.
     factor = (fine_axes * fine_roots).T @ (axes * roots).T * unit
@@ -133,6 +130,6 @@ def _by_whitening(
 
 def _square_root(gram: Array, precision: np.dtype) -> tuple[Array, Array]:
     """Return the roots of the eigenvalues, kept above rounding, and the axes."""
-    values, axes = xp.linalg.eigh(gram)
+    values, axes = lapack_call(xp.linalg.eigh, gram)
     floor = np.finfo(precision).eps * xp.maximum(values[-1], 1)
     return xp.sqrt(xp.maximum(values, floor)), axes

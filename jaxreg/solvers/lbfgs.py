@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg.arrays import Array, when, while_loop, xp
-from jaxreg.curvature import Curvature, Diagonal, Exact, Kronecker
+from jaxreg.curvature import Curvature, Diagonal, Even, Exact, Kronecker
 from jaxreg.data.design import Design
-from jaxreg.linalg import Factor, solve_triangular
+from jaxreg.linalg import Factor
 from jaxreg.objective import Objective
 from jaxreg.solvers import descent
 from jaxreg.solvers.descent import State
+from jaxreg.solvers.memory import MOST_STEPS, Memory
 from jaxreg.solvers.result import Result, Status
 
-MEMORY = 20
+EVEN_STEPS = 2000
 SAMPLE_SHARE = 20  # a sample has one row in so many,
 SAMPLE_ROWS_PER_COLUMN = 12  # and no fewer than this for each column
 WARM_UP_STEPS = 8
@@ -25,7 +26,10 @@ SHORTEST_STEP = 0.05
 AFFORDABLE_PASSES = 12
 LARGEST_HESSIAN = 8000
 PASS_OVERHEAD = 2e6  # the fixed cost of an iteration, in reads of one number
+READS_PER_ENTRY = 6  # of a sparse matrix
 FLOAT32_EIGENVALUE = 1e-5  # a float32 Hessian is only rounding below this
+# A diagonal cannot see a flat valley, so it must find the error smaller.
+STRICTNESS: dict[type, int] = {Diagonal: 10, Even: 1000}
 
 
 class Stage(NamedTuple):
@@ -43,10 +47,13 @@ class LBFGS(descent.Budget):
     It starts from the fit of a sample of rows, and takes that sample's Hessian as
     its first guess at the curvature. Each time that its steps have cost as much as a
     better Hessian would, it computes that one. `tol` is as for `Newton`.
+
+    With `shortest`, its first steps head for the shortest of the fits that tie.
     """
 
     tol: float = 2e-5
     max_iter: int = 10_000
+    shortest: bool = False
 
     def solve(self, objective: Objective, start: Array | None) -> Result:
         *early, last = stages = _plan(objective)
@@ -54,6 +61,7 @@ class LBFGS(descent.Budget):
         if (
             start is None
             and self.max_iter
+            and not self.shortest
             and _is_informative(stages[0].rows, objective)
         ):
             theta = _warm_up(stages[0], theta)
@@ -62,6 +70,14 @@ class LBFGS(descent.Budget):
             return state.running & (state.n_iter < self.max_iter)
 
         state = descent.move(objective, descent.init(theta))
+        if self.shortest:
+            even = Stage(Even, objective, EVEN_STEPS)
+            state = when(
+                going(state), partial(self._run, objective, even, False), state
+            )
+            # Those steps can overlook columns of tiny values, so others have the say.
+            blind = state.status == Status.CONVERGED
+            state = state._replace(status=_where(blind, Status.MAX_ITER, state.status))
         for stage in early:
             state = when(
                 going(state), partial(self._run, objective, stage, False), state
@@ -74,20 +90,22 @@ class LBFGS(descent.Budget):
     ) -> State:
         """Take L-BFGS steps from one model of the Hessian."""
         curvature, least = _measure(stage, state, damped=not last)
-        # A diagonal cannot see a flat valley, so it must find the error smaller.
-        tol = self.tol / 10 if stage.model is Diagonal else self.tol
+        tol = self.tol / STRICTNESS.get(stage.model, 1)
         stop = xp.minimum(state.n_iter + stage.steps, self.max_iter)
 
-        def aim(state: State, history: _History) -> tuple[State, _History]:
-            direction = -history.solve(curvature, state.point.gradient)
-            return descent.aim(objective, state, direction, curvature, tol), history
+        def aim(state: State, memory: Memory) -> tuple[State, Memory]:
+            direction = -memory.solve(curvature, state.point.gradient)
+            return descent.aim(objective, state, direction, curvature, tol), memory
 
-        def step(pair: tuple[State, _History]) -> tuple[State, _History]:
-            before, history = pair
+        def step(pair: tuple[State, Memory]) -> tuple[State, Memory]:
+            before, memory = pair
             after = descent.move(objective, before)
-            return aim(after, history.remember(before, after, curvature))
+            taken = after.point.theta - before.point.theta
+            change = after.point.gradient - before.point.gradient
+            lesson = taken, change, after.length, before.decrement
+            return aim(after, memory.remember(*lesson, curvature))
 
-        def going(pair: tuple[State, _History]) -> Array:
+        def going(pair: tuple[State, Memory]) -> Array:
             state = pair[0]
             # A model that overshoots this far is stale, or has missed a rare column.
             sound = state.length > SHORTEST_STEP
@@ -101,7 +119,8 @@ class LBFGS(descent.Budget):
             # Gradients are too coarse for such a valley; `fit` resumes in float64.
             coarse = least < np.finfo(objective.data.dtype).eps
             state = state._replace(status=_where(coarse, Status.STALLED, state.status))
-        state, _ = while_loop(going, step, aim(state, _History.empty(state)))
+        memory = Memory.empty(state.point.theta, objective.data.fill < 1)
+        state, _ = while_loop(going, step, aim(state, memory))
         if last:
             return state
         stalled = state.status == Status.STALLED
@@ -115,12 +134,16 @@ def _where(condition: Array, status: Status, otherwise: Array) -> Array:
 def _plan(objective: Objective) -> list[Stage]:
     """List the models of the Hessian that are worth trying, cheapest first."""
     n, width, k = len(objective.data.y), objective.data.width, objective.n_scores
-    count = max(n // SAMPLE_SHARE, SAMPLE_ROWS_PER_COLUMN * width)
-    sample = objective.on(objective.data.sample(count)) if 4 * count <= n else objective
-    one_pass = PASS_OVERHEAD + n * (width * (1 + k / 10) + 20 * k)
+    data = objective.data
+    count = data.sample_size(max(n // SAMPLE_SHARE, SAMPLE_ROWS_PER_COLUMN * width))
+    sample = objective.on(data.sample(count)) if count else objective
+    reads = min(data.fill * READS_PER_ENTRY, 1)
+    one_pass = PASS_OVERHEAD + n * (width * reads * (1 + k / 10) + 20 * k)
 
     def passes(model: type[Curvature], rows: Objective) -> int:
-        return int(model.cost(len(rows.data.y), width, k) / one_pass) + 1
+        products = 1 if model is Diagonal else min(20 * reads, 1)
+        count = int(len(rows.data.y) * reads * products)
+        return int(model.cost(count, width, k) / one_pass) + 1
 
     coupled = Exact if k == 1 else Kronecker
     ladder: list[tuple[type[Curvature], Objective]] = []
@@ -134,7 +157,7 @@ def _plan(objective: Objective) -> list[Stage]:
     waits = [passes(*rung) for rung in ladder[1:]]
     waits = [*(max(wait, 8) for wait in waits), max(passes(*ladder[-1]), 3)]
     if ladder[-1][0] is not Exact:  # a restart would forget more than it learns
-        waits[-1] = max(waits[-1], 5 * MEMORY)
+        waits[-1] = max(waits[-1], 5 * MOST_STEPS)
     return [Stage(*rung, wait) for rung, wait in zip(ladder, waits, strict=True)]
 
 
@@ -182,44 +205,3 @@ def _measure(stage: Stage, state: State, damped: bool) -> tuple[Curvature, Array
 
 def _prepare(part: Factor | Array) -> Factor | Array:
     return part.for_many_solves() if isinstance(part, Factor) else part
-
-
-class _History(NamedTuple):
-    """Recent steps and changes of the gradient, oldest first; unused rows are zero."""
-
-    steps: Array
-    changes: Array
-    gain: Array  # how much the model of the Hessian overstates the curvature
-
-    @classmethod
-    def empty(cls, state: State) -> Self:
-        theta = state.point.theta
-        unused = xp.zeros((MEMORY, theta.size), theta.dtype)
-        return cls(unused, unused, xp.ones((), theta.dtype))
-
-    def remember(self, before: State, after: State, curvature: Curvature) -> Self:
-        step = after.point.theta - before.point.theta
-        change = after.point.gradient - before.point.gradient
-        bend = xp.vdot(step, change)
-        curved = bend > 1e-6 * after.length * before.decrement
-
-        def push(rows: Array, row: Array) -> Array:
-            return xp.where(curved, xp.vstack([rows[1:], row.ravel()]), rows)
-
-        gain = bend / xp.vdot(change, curvature.solve(change))
-        # With no curvature to learn from, lengthen whole steps and keep short ones.
-        guess = self.gain * xp.where(after.length < 1, after.length, 4)
-        gain = xp.where(curved, gain, guess)
-        return type(self)(push(self.steps, step), push(self.changes, change), gain)
-
-    def solve(self, curvature: Curvature, gradient: Array) -> Array:
-        """The two-loop recursion, with each loop as one triangular solve."""
-        products = self.steps @ self.changes.T
-        bends = products.diagonal()
-        upper = products + xp.diag(bends == 0)
-        first = solve_triangular(upper, self.steps @ gradient.ravel(), lower=False)
-        rest = gradient - (first @ self.changes).reshape(gradient.shape)
-        guess = self.gain * curvature.solve(rest)
-        misfit = bends * first - self.changes @ guess.ravel()
-        second = solve_triangular(upper, misfit, lower=False, trans=1)
-        return guess + (second @ self.steps).reshape(gradient.shape)

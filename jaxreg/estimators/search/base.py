@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
+from jaxreg.data.kinds import is_sharded
 from jaxreg.estimators.base import LinearModel, require_choice
 from jaxreg.selection.tables import Split, Table
 
@@ -30,6 +31,10 @@ class Search(LinearModel):
             1 if sample_weight is None else sample_weight, len(X)
         )
         inputs.require_finite(y, "y")
+        if is_sharded(X):
+            raise TypeError("Cross-validation needs X on one device.")
+        if not weight.all():  # no fold would read those rows
+            inputs.require_finite(X, "X")
         return Table(X, np.asarray(y), weight)
 
     def _splits(
@@ -62,7 +67,7 @@ class Search(LinearModel):
         scorer, model = check_scoring(self, scoring), copy(self)
         model.__dict__.pop("feature_names_in_", None)
         weights = {} if (rows.weight == 1).all() else {"sample_weight": rows.weight}
-        X = np.asarray(rows.X)
+        X = rows.X
         return [scorer(model._keep(None, X, **fit), X, y, **weights) for fit in fits]
 
 

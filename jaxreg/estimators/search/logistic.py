@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg.arrays import Array
+from jaxreg.choosing import choose_solver
 from jaxreg.data import inputs, placement
 from jaxreg.data.design import stored_float
+from jaxreg.data.kinds import is_whole
 from jaxreg.estimators import labels
 from jaxreg.estimators.base import (
     mixed_penalty,
@@ -26,7 +28,7 @@ from jaxreg.estimators.logistic import (
     log_loss_problem,
 )
 from jaxreg.estimators.search.base import Search, as_grid, name_of
-from jaxreg.fitting import choose_solver, solve
+from jaxreg.fitting import solve
 from jaxreg.selection.folds import fits_in_step
 from jaxreg.selection.nearby import MOST_PARAMETERS
 from jaxreg.selection.prefixes import WORST_LOG_LOSS
@@ -146,7 +148,7 @@ class LogisticRegressionCV(LogLossClassifier, Search):
         }
         loss, target, _ = log_loss_problem(members, None)
         solver = choose_solver(
-            loss, mixed_penalty(1, ratio, None, 1), matrix.shape, target.shape
+            loss, mixed_penalty(1, ratio, None, 1), matrix, target.shape
         )
         return self._keep(
             X,
@@ -230,7 +232,7 @@ class LogisticRegressionCV(LogLossClassifier, Search):
                 alphas[i] / weight.sum(), ratio, self.penalty_factor, p
             )
             penalty = as_if_standardised(penalty, spread)
-            solver = choose_solver(loss, penalty, rows.X.shape, target.shape)
+            solver = choose_solver(loss, penalty, rows.X, target.shape)
             solver = with_budget(solver, self.tol, self.max_iter)
             start = solve(
                 rows.X, target, loss, penalty, solver, weight, self.fit_intercept, start
@@ -253,6 +255,7 @@ class LogisticRegressionCV(LogLossClassifier, Search):
         if not (
             plain
             and self.fit_intercept
+            and is_whole(rows.X)
             and ratio == 0
             and placement.accelerator_for(rows.X, may_send=False) is None
             and k * p <= min(MOST_PARAMETERS, n // 10)

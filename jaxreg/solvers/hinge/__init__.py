@@ -1,5 +1,6 @@
 """The hinge loss exactly, with its multipliers."""
 
+from jaxreg.solvers.hinge.lagrangian import AugmentedLagrangian
 from jaxreg.solvers.hinge.solver import InteriorPoint
 
-__all__ = ["InteriorPoint"]
+__all__ = ["AugmentedLagrangian", "InteriorPoint"]

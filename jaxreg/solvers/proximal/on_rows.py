@@ -151,7 +151,7 @@ def _sample_size(objective: Objective) -> int:
     """The rows that stand in for all in the Hessian, or 0 if there are too few."""
     n, width = len(objective.data.y), min(objective.data.width, 1000)
     count = max(n // SAMPLE_SHARE, SAMPLE_ROWS_PER_COLUMN * width, 2000)
-    return count * (4 * count <= n)
+    return objective.data.sample_size(count)
 
 
 def _working_set(objective: Objective, conditions: Conditions, point: Point) -> Array:

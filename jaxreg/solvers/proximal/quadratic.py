@@ -8,12 +8,11 @@ descent. That is serial, so other devices take accelerated proximal steps.
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, jit_for_cpu, one_kernel, tracing, while_loop, xp
+from jaxreg.arrays import Array, jit, jit_for_cpu, one_kernel, tracing, while_loop, xp
 from jaxreg.linalg import TINY, Factor
 from jaxreg.penalties import Kink
 
@@ -108,7 +107,7 @@ def _accelerated(at: Quadratic, allowed: Array) -> Array:
     return lax.fori_loop(0, PARALLEL_STEPS, advance, (at.w, at.w))[0]
 
 
-_accelerated_alone = jax.jit(_accelerated)
+_accelerated_alone = jit(_accelerated)
 
 
 @jit_for_cpu

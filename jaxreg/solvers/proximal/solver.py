@@ -13,10 +13,12 @@ from jaxreg.solvers import descent
 from jaxreg.solvers.proximal.conditions import duality_gap
 from jaxreg.solvers.proximal.on_gram import GramSearch
 from jaxreg.solvers.proximal.on_rows import RowSearch
+from jaxreg.solvers.proximal.on_slopes import SlopeSearch
 from jaxreg.solvers.result import Result
 
 # The most columns whose whole Gram matrix pays, for one fit and for a path.
 GRAM_COLUMNS, PATH_GRAM_COLUMNS = 300, 2000
+SPARSE_COLUMNS = 1000  # with more, a working set can grow too large for a Hessian
 OVERWHELMING = 1e25  # times a penalty, it leaves only the free weights
 
 
@@ -72,7 +74,7 @@ class ProximalNewton(descent.Budget):
         return search, result._replace(violation=search.violation)
 
 
-Search = GramSearch | RowSearch
+Search = GramSearch | RowSearch | SlopeSearch
 
 
 def fits_on_gram(n: int, p: int, most: int = GRAM_COLUMNS) -> bool:
@@ -83,7 +85,7 @@ def _begin(objective: Objective, start: Array | None, gram_columns: int) -> Sear
     theta = xp.zeros(objective.shape) if start is None else start
     theta = xp.where((theta < 0) & (objective.kink.down == np.inf), 0, theta)
     n, p = objective.data.X.shape
-    on_gram = objective.loss.function is losses.squared and fits_on_gram(
-        n, p, gram_columns
-    )
-    return (GramSearch if on_gram else RowSearch).begin(objective, theta)
+    if objective.loss.function is losses.squared and fits_on_gram(n, p, gram_columns):
+        return GramSearch.begin(objective, theta)
+    wide_and_sparse = objective.data.fill < 1 and p > SPARSE_COLUMNS
+    return (SlopeSearch if wide_and_sparse else RowSearch).begin(objective, theta)

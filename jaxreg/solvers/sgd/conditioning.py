@@ -6,6 +6,7 @@ from jaxreg.arrays import Array, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
+from jaxreg.data.entries import Entries
 from jaxreg.data.moments import Moments
 from jaxreg.linalg import TINY
 
@@ -17,17 +18,22 @@ PEAK_SHARE = 4  # one value may have this many times the square of a typical row
 def measure(data: Design) -> tuple[Moments, Array]:
     """Return the columns' moments, and the typical square of their largest values."""
     if isinstance(data, DeviceDesign) or data.X.size <= SMALL_FLOATS:
-        first, second, fourth = data.sum(_power_sums)
+        sums = data.sum(_power_sums)
     else:
-        first, second, fourth = data.sweep(_power_sums, np.zeros(1))
-    peak = fourth / xp.maximum(second, TINY) / data.scale / data.scale
-    return Moments.from_sums(data, first, second), peak
+        sums = data.sweep(_power_sums, np.zeros(1))
+    first, second, third, fourth = (each / data.total_weight for each in sums)
+    mean = first * data.fit_intercept
+    fourth = fourth - mean * (4 * third - mean * (6 * second - 3 * mean**2))
+    peak = xp.maximum(fourth, 0) / xp.maximum(second - mean**2, TINY)
+    return Moments.from_sums(data, *sums[:2]), peak / data.scale / data.scale
 
 
-def _power_sums(block: Block, _: Array = None) -> tuple[Array, Array, Array]:
-    X, squares = block.X, block.X * block.X
-    weight = xp.ones_like(X[:, 0]) if block.weight is None else block.weight
-    return weight @ X, weight @ squares, weight @ (squares * squares)
+def _power_sums(block: Block, _: Array = None) -> list[Array]:
+    X = block.X
+    weight = xp.ones(len(X), X.dtype) if block.weight is None else block.weight
+    squares = X**2
+    cubes = X**3 if isinstance(X, Entries) else squares * X
+    return [weight @ each for each in (X, squares, cubes, squares**2)]
 
 
 def preconditioned(data: Design, moments: Moments, peak: Array, l2: Array) -> Design:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxreg.arrays import Array, jit_for_cpu, tracing
+from jaxreg.arrays import Array, jit, jit_for_cpu, tracing
 from jaxreg.data.design import Design
 from jaxreg.data.device import DeviceDesign
 from jaxreg.solvers.result import History, Status
@@ -18,8 +18,8 @@ from jaxreg.solvers.sgd.steps import Course
 ROWS_PER_CALL = 2**14  # short epochs share a call, up to so many rows
 EPOCHS_PER_CALL = 32
 
-_begin = jax.jit(epochs.begin)
-_advance = jax.jit(epochs.advance, static_argnums=4)
+_begin = jit(epochs.begin)
+_advance = jit(epochs.advance, static_argnums=4)
 _advance_on_cpu = jit_for_cpu(epochs.advance, static_argnums=4)
 
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.arrays import Array, map_rows, put, select, tracing, while_loop, xp
+from jaxreg.arrays import Array, jit, map_rows, put, select, tracing, while_loop, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design, static
 from jaxreg.linalg import TINY
@@ -128,7 +128,7 @@ class Run:
         return replace(rule, curvature=state.curvature / self.loss_weight)
 
 
-@jax.jit
+@jit
 def _cost(rule: Rule, theta: Array) -> Array:
     return rule.penalty(rule.coef(theta))
 
@@ -252,7 +252,7 @@ def _descend(run: Run, state: State, order: Array) -> State:
     return after._replace(epoch=state.epoch + 1)
 
 
-_update = jax.jit(Rule.update)
+_update = jit(Rule.update)
 
 
 def _judge(run: Run, state: State, value_before: Array, held_out: Array) -> State:

@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 
 from jaxreg import losses
 from jaxreg.arrays import Array, widest_float, xp
-from jaxreg.data.design import Design, spread_rows
+from jaxreg.data.design import Design
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
 from jaxreg.data.moments import Moments
 from jaxreg.objective import Objective
@@ -128,9 +128,9 @@ class SGD:
         run = self._run(objective, data, moments, len(rows))
 
         zero = xp.zeros(objective.shape)
-        y = data.y[spread_rows(len(data.y), data.weight, 15)].astype(zero.dtype)
         is_intercept = np.arange(data.width) == len(data.scale)
-        guess = xp.sort(y, axis=0)[7, ..., None] * is_intercept
+        level = 0.0 if objective.loss.has_offset else data.typical_target(15)[..., None]
+        guess = zero + level * is_intercept
         origin = zero if start is None else data.parameters(*given.coefficients(start))
         past = None
         if self.resume:
@@ -204,6 +204,8 @@ class SGD:
             objective.penalty,
             self._batch(count),
         )
+        if self.batch_size == "auto" and data.fill < 1:  # a batch is made dense
+            size = min(size, max(SMALL_FLOATS // data.width, 1))
         full = self._is_full(count)
         # Then the gradient comes with each epoch's reading, and X is read in place.
         swept = full and self.optimizer is None
