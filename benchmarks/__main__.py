@@ -45,11 +45,12 @@ def main(options: argparse.Namespace) -> None:
     race_row = partial(race, size=options.size, device=options.device, peers=rivals)
     for workload, dtype in tqdm(chosen, unit="row"):
         outcomes.append(race_row(workload, dtype, repeats=options.repeats))
+        outcomes[-1].setting = setting
         if options.write:  # row by row, so that an interrupted run loses little
             recorded = report.record(options.write, outcomes[-1:], order)
     print(setting, report.table(outcomes), sep="\n\n")
     if options.write:
-        report.publish(options.write, setting, recorded)
+        report.publish(options.write, recorded)
     if options.device == "gpu" and options.rows == [""]:
         rows = [roofline.measure(dtype, options.size) for dtype in options.dtypes]
         print(text := report.markdown(sum(rows, [])))

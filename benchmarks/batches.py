@@ -1,4 +1,4 @@
-"""Workloads of many fits, as models whose `error` says how good their results are."""
+"""Workloads of more than one `fit`, as models that the race can time and judge."""
 
 from collections.abc import Callable
 
@@ -31,7 +31,30 @@ class Search:
         return self
 
     def error(self, X, y) -> float:
+        vars(self.model).pop("feature_names_in_", None)  # this X is an array
         return float(error_of(self.model, X[self.seen :], y[self.seen :]))
+
+
+class Summarised:
+    def __init__(self, model) -> None:
+        self.model = model
+
+    def fit_summary(self, X, y) -> str:
+        self.coef_, self.intercept_ = self.model.fit(X, y).coef_, self.model.intercept_
+        return str(self.model.summary(X, y))
+
+
+class Statsmodel:
+    def __init__(self, classifies: bool) -> None:
+        self.classifies = classifies
+
+    def fit_summary(self, X, y) -> str:
+        import statsmodels.api as sm
+
+        X = sm.add_constant(np.asarray(X))
+        fit = sm.Logit(y, X).fit(disp=False) if self.classifies else sm.OLS(y, X).fit()
+        self.intercept_, self.coef_ = fit.params[0], fit.params[1:]
+        return str(fit.summary())
 
 
 class Curve:
@@ -82,6 +105,5 @@ class ManyFits:
 @jax.jit
 @jax.vmap
 def _fit_each(X, y):
-    return jaxreg.fit(X, y, loss=losses.logistic, penalty=penalties.l2(1 / FIT_ROWS))[
-        :2
-    ]
+    penalty = penalties.l2(1 / FIT_ROWS)
+    return jaxreg.fit(X, y, loss=losses.logistic, penalty=penalty)[:2]

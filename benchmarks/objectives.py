@@ -1,6 +1,7 @@
 """What each model minimises, per row, in float64 and outside any library."""
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import logsumexp
 
 
@@ -10,7 +11,7 @@ def objective(model: str, params: dict, X: np.ndarray, y: np.ndarray, fit) -> fl
     if not hasattr(fit, "coef_"):  # a transformer
         return 1.0
     coef, n = np.atleast_2d(np.asarray(fit.coef_, float)), len(y)
-    parts = np.array_split(X, 1 + X.size // 2**22)
+    parts = [X] if issparse(X) else np.array_split(X, 1 + X.size // 2**22)
     z = np.concatenate([part @ coef.T for part in parts]) + fit.intercept_
     ridge, lasso = np.sum(coef**2) / 2, np.abs(coef).sum(axis=1)
     squared = ((z - y[:, None]) ** 2).mean(axis=0).sum() / 2
@@ -25,6 +26,8 @@ def objective(model: str, params: dict, X: np.ndarray, y: np.ndarray, fit) -> fl
             return squared + penalty
         case "Lasso":
             return squared + params["alpha"] * lasso.sum()
+        case "ElasticNet":
+            return squared + params["alpha"] * (lasso.sum() + ridge) / 2
         case "LassoPath":
             return squared + params["alphas"] @ lasso
         case "SGDRegressor":

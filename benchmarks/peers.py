@@ -7,9 +7,10 @@ from inspect import signature
 
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
+from scipy.sparse import issparse
 
 import jaxreg
-from benchmarks.batches import ManyFits
+from benchmarks.batches import ManyFits, Statsmodel
 from benchmarks.workloads import (
     LASSO,
     LASSO_CV,
@@ -42,12 +43,10 @@ def ours(model: str, params: dict) -> object:
     return ManyFits() if model == MANY else getattr(jaxreg, model)(**params)
 
 
-def scikit_learn(
-    model: str, params: dict, shape: tuple[int, int], classes: int
-) -> dict:
+def scikit_learn(model: str, params: dict, X, classes: int) -> dict:
     from sklearn import linear_model, preprocessing, svm
 
-    n, p = shape
+    n, p = X.shape
     if p > n and model in (PATH, LASSO_CV):  # it takes minutes
         return {}
     if model == MANY:
@@ -59,14 +58,20 @@ def scikit_learn(
     )
     params = {key: value for key, value in params.items() if key != "batch_size"}
     make = partial(getattr(home, model), **params)
-    if model == LASSO:
-        return {"precompute": make(precompute=True)} if n > p else {"auto": make()}
+    if model in (LASSO, "ElasticNet"):
+        gram = n > p and not issparse(X)
+        return {"precompute": make(precompute=True)} if gram else {"auto": make()}
     # sag and saga, and liblinear on large L2 problems, are many times slower.
     solvers = {
         RIDGE: ["cholesky", "lsqr", "sparse_cg"],
         LOGISTIC: ["lbfgs", "newton-cg", "newton-cholesky"],
         LOGISTIC_CV: ["lbfgs", "newton-cholesky"],
     }.get(model, [])
+    if issparse(X) or p > max(n, 1000):  # these would form a p x p matrix
+        dense = ["newton-cholesky", *["cholesky"] * issparse(X)]
+        solvers = [each for each in solvers if each not in dense]
+    if classes > 20:
+        solvers = solvers[:2]
     if "l1_ratio" in params:
         solvers = ["newton-cd-gram"] * hasattr(make(), "alpha")
     if model == LOGISTIC and classes == 2 and (n <= 10_000 or not solvers):
@@ -76,13 +81,18 @@ def scikit_learn(
     return {{OLS: "lstsq", SVC: "liblinear"}.get(model, "auto"): make()}
 
 
-def glum(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+def glum(model: str, params: dict, X, classes: int) -> dict:
     from glum import GeneralizedLinearRegressor
 
-    if model not in (OLS, RIDGE, LOGISTIC) or classes > 2:
+    if (
+        model not in (OLS, RIDGE, LOGISTIC)
+        or classes > 2
+        or issparse(X)
+        or "C" in params
+    ):
         return {}
     family = "binomial" if classes else "normal"
-    alpha = 0 if model == OLS else 1 / shape[0]
+    alpha = 0 if model == OLS else 1 / X.shape[0]
     # Its L-BFGS passes an argument that SciPy 1.18 no longer takes.
     has_lbfgs = "iprint" in signature(fmin_l_bfgs_b).parameters and not params
     return {
@@ -93,31 +103,36 @@ def glum(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict
     }
 
 
-def intelex(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+def intelex(model: str, params: dict, X, classes: int) -> dict:
     from sklearnex import linear_model
 
-    if model not in (OLS, RIDGE, LOGISTIC) or params:
+    if model not in (OLS, RIDGE, LOGISTIC) or params or issparse(X):
         return {}
     return {"auto": getattr(linear_model, model)()}
 
 
-def skglm(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+def skglm(model: str, params: dict, X, classes: int) -> dict:
     from skglm import Lasso
 
-    return {"auto": Lasso(**params)} if model == LASSO and shape[0] <= 10_000 else {}
+    suits = X.shape[0] <= 10_000 or issparse(X)
+    return {"auto": Lasso(**params)} if model == LASSO and suits else {}
 
 
-def celer(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+def statsmodels(model: str, params: dict, X, classes: int) -> dict:
+    return {"auto": Statsmodel(bool(classes))} if model in (OLS, LOGISTIC) else {}
+
+
+def celer(model: str, params: dict, X, classes: int) -> dict:
     from celer import Lasso, LassoCV, celer_path
 
-    if model == LASSO_CV and shape[0] < shape[1]:
+    if model == LASSO_CV and X.shape[0] < X.shape[1]:
         return {"auto": LassoCV(cv=5, **params)}
     if model == PATH:
         return {"auto": Path(celer_path, pb="lasso", prune=True, **params)}
-    return {"auto": Lasso(**params)} if model == LASSO and shape[0] <= 10_000 else {}
+    return {"auto": Lasso(**params)} if model == LASSO and X.shape[0] <= 10_000 else {}
 
 
-def pytorch(model: str, params: dict, shape: tuple[int, int], classes: int) -> dict:
+def pytorch(model: str, params: dict, X, classes: int) -> dict:
     from benchmarks import torch_baseline
 
     if model not in (OLS, RIDGE, LOGISTIC) or params:
@@ -132,6 +147,7 @@ def installed(device: str) -> dict[str, Callable[..., dict]]:
     peers = {"scikit-learn": ("sklearn", scikit_learn), "glum": ("glum", glum)}
     peers["intelex"] = ("sklearnex", intelex)
     peers |= {"skglm": ("skglm", skglm), "celer": ("celer", celer)}
+    peers["statsmodels"] = ("statsmodels", statsmodels)
     if device == "gpu":
         peers["PyTorch"] = ("torch", pytorch)
     return {name: ways for name, (module, ways) in peers.items() if find_spec(module)}

@@ -9,10 +9,11 @@ from functools import partial
 
 import jax
 import numpy as np
+from scipy import sparse
 
 import jaxreg
 from benchmarks import objectives
-from benchmarks.batches import Curve, Search
+from benchmarks.batches import Curve, Search, Summarised
 from benchmarks.peers import ours
 from benchmarks.workloads import LOGISTIC, LOGISTIC_CV, MANY, SGD_CLASSES, SVC, Workload
 
@@ -21,6 +22,8 @@ REST = 0.15  # seconds for the last rival's threads to stop spinning
 SLOW = 4  # seconds; a turn this long is not repeated
 SAME_OPTIMUM = 1e-6
 AS_GOOD = 1e-3  # for errors on new rows, which no library minimises
+PERFECT = 1e-6  # of the variance of y; a smaller objective is rounding
+AS_CLOSE = 1e-2  # for a few epochs of descent, which reach no optimum
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Outcome:
     goal: str
     first_call: float
     laps: dict[str, Lap]
+    setting: str = ""  # the hardware and the releases
 
     def speedup(self, peer: str) -> float | None:
         """None if the peer did not run, or found a better optimum."""
@@ -65,6 +69,19 @@ def trial(call: Callable[[], object]) -> float:
     return first if first > 2 else turn(call)
 
 
+def in_form(X: np.ndarray, form: str) -> object:
+    """X as a type, or as float64 in Fortran order or a DataFrame, or float32 in JAX."""
+    if form == "DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(X.astype(float)).add_prefix("x")
+    if form == "Fortran":
+        return np.asfortranarray(X, float)
+    if form == "JAX":
+        return jax.device_put(X.astype(np.float32))
+    return (X * 4).round().astype(form) if "int" in form else X.astype(form)
+
+
 def placed(name: str, device: str, *arrays: np.ndarray) -> tuple:
     """On a GPU, the libraries that can use it find the data already there."""
     if device == "gpu" and name == "jaxreg":
@@ -74,7 +91,8 @@ def placed(name: str, device: str, *arrays: np.ndarray) -> tuple:
         import torch
 
         return tuple(torch.tensor(each, device="cuda") for each in arrays)
-    return arrays
+    in_jax = name != "jaxreg" and isinstance(arrays[0], jax.Array)
+    return tuple(map(np.array, arrays)) if in_jax else arrays
 
 
 def race(
@@ -83,11 +101,15 @@ def race(
     X, y = workload.load(size=size)
     classifies = workload.model in (LOGISTIC, LOGISTIC_CV, MANY, SGD_CLASSES, SVC)
     classes = len(np.unique(y)) if classifies else 0
-    X, y = X.astype(dtype), y.astype(int if classes else dtype)
+    given = in_form(X, dtype)
+    X = given if sparse.issparse(given) else np.asarray(given)
+    y = y.astype(int if classes else np.result_type(X.dtype, np.float32))
     params = workload.params(X, y) if callable(workload.params) else workload.params
     objective = partial(objectives.objective, workload.model, params, X, y)
 
     def wrapped(model: object, theirs: bool) -> object:
+        if workload.method == "fit_summary" and not theirs:
+            return Summarised(model)
         if workload.curve:
             return Curve(model, in_a_loop=theirs)
         return Search(model) if workload.model.endswith("CV") else model
@@ -102,25 +124,29 @@ def race(
                     break
         if "fit" in workload.method:
             return partial(getattr(model, workload.method), *data)
-        return partial(getattr(model.fit(*data), workload.method), data[0])
+        rows = data[0][: workload.new_rows] if workload.new_rows else data[0]
+        return partial(getattr(model.fit(*data), workload.method), rows)
 
     model = wrapped(ours(workload.model, params), False)
-    call = prepare(model, placed("jaxreg", device, X, y))
+    call = prepare(model, placed("jaxreg", device, given, y))
     jax.clear_caches()
     first_call = once(call)
     entrants = {"jaxreg": ("auto", model, call)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # peers warn that they stop short
         for name, ways in peers.items():
-            data = placed(name, device, X, y)
-            models = ways(workload.model, params, X.shape, classes).items()
+            data = placed(name, device, given, y)
+            models = ways(workload.model, params, X, classes).items()
             tried = [
                 (solver, (entrant := wrapped(model, True)), prepare(entrant, data))
                 for solver, model in models
                 if hasattr(model, workload.method)
                 and (name == "scikit-learn" or not workload.curve)
+                and (name == "statsmodels") == (workload.method == "fit_summary")
             ]
-            if len(tried) > 1 or (tried and name == "skglm"):  # skglm compiles at first
+            if tried and name == "skglm":  # it compiles at first
+                tried[0][2]()
+            if len(tried) > 1:
                 tried.sort(key=lambda entrant: trial(entrant[2]))
             if tried:
                 entrants[name] = tried[0]
@@ -134,8 +160,11 @@ def race(
     for name, seconds in zip(entrants, np.median(rounds, axis=0), strict=True):
         solver, model, _ = entrants[name]
         # Repeated steps on a few rows aim at no optimum.
-        excess = 0 if workload.method == "partial_fit" else objective(model) / best - 1
+        excess = 0 if workload.method == "partial_fit" else objective(model) - best
+        excess /= best + PERFECT * y.var() + 1e-300
         if isinstance(model, Search | Curve) and abs(excess) < AS_GOOD:
+            excess = 0
+        if workload.model.startswith("SGD") and -AS_CLOSE < excess < 0:
             excess = 0
         laps[name] = Lap(solver, float(seconds), float(excess))
     return Outcome(workload.name, dtype, workload.goal, first_call, laps)

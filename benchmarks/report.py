@@ -69,7 +69,7 @@ def chart(outcomes: list[Outcome], path: Path) -> None:
     panels = figure.subplots(1, len(dtypes), sharex=True, sharey=True, squeeze=False)[0]
     for panel, dtype in zip(panels, dtypes, strict=True):
         rows = [each for each in outcomes if each.dtype == dtype]
-        for peer, marker in zip(peers_in(outcomes), "osD^vP", strict=False):
+        for peer, marker in zip(peers_in(outcomes), "osD^vP*", strict=False):
             speedups = np.array([each.speedup(peer) for each in rows], float)
             panel.plot(speedups, [each.name for each in rows], marker, label=peer)
         panel.axvline(1, color="black", linewidth=1)
@@ -107,8 +107,10 @@ def write(section: str, text: str) -> None:
     PAGE.write_text(page, "utf-8")
 
 
-def publish(section: str, setting: str, outcomes: list[Outcome]) -> None:
+def publish(section: str, outcomes: list[Outcome]) -> None:
     picture = f"speed-{section}.png"
     chart(outcomes, PAGE.parent / picture)
-    parts = setting, table(outcomes), f"![Speed over each peer]({picture})"
-    write(section, "\n\n".join(parts))
+    parts = []
+    for setting in dict.fromkeys(each.setting for each in outcomes):
+        parts += setting, table([each for each in outcomes if each.setting == setting])
+    write(section, "\n\n".join([*parts, f"![Speed over each peer]({picture})"]))

@@ -89,6 +89,7 @@ class Workload:
     method: str = "fit"
     params: dict | Callable[..., dict] = field(default_factory=dict)  # or of X and y
     curve: bool = False  # whether it is the learning curve of the model
+    new_rows: int | None = None  # to predict or transform; by default all of X
     within: float | None = None  # if set, each runs until this close to the optimum
 
     @property
@@ -99,12 +100,17 @@ class Workload:
     def suits_gpu(self) -> bool:
         """Whether it is a headline row, and not one of many small steps."""
         headline = bool(self.goal) or "predict" in self.method
-        on_host = self.curve or self.model in (
-            SGD,
-            SGD_CLASSES,
-            RIDGE_CV,
-            LASSO_CV,
-            LOGISTIC_CV,
+        on_host = (
+            self.curve
+            or self.model
+            in (
+                SGD,
+                SGD_CLASSES,
+                RIDGE_CV,
+                LASSO_CV,
+                LOGISTIC_CV,
+            )
+            or self.method == "fit_summary"
         )
         return headline and not on_host and self.load.func not in (skewed, ratings)
 

@@ -1,21 +1,20 @@
 """Running a solver where the data lies: in NumPy, or as one compiled program."""
 
 from contextlib import nullcontext
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg import plots
+from jaxreg import losses, plots
 from jaxreg.arrays import Array, jit, jit_for_cpu, map_rows, tracing, when, xp
 from jaxreg.data import placement
 from jaxreg.data.design import Design, stored_float
 from jaxreg.data.device import SMALL_FLOATS, DeviceDesign
 from jaxreg.data.host import HostDesign
 from jaxreg.data.kinds import is_whole, kind_of, routed
-from jaxreg.data.row_space import fit_in_row_space
+from jaxreg.data.row_space import fit_in_row_space, with_scores
 from jaxreg.data.sharded import ShardedDesign, Spread, mesh_of, over_shards
 from jaxreg.data.threads import claim_cores
 from jaxreg.objective import Objective, RowLoss
@@ -34,6 +33,7 @@ from jaxreg.solvers.proximal.solver import Grid
 from jaxreg.solvers.result import Fallback, History, Result
 
 SMALL_WEIGHTS = 64
+SHORT_PATH = 20  # fewer fits are not worth compiling as a path
 ROW_SPACE_ROWS = 2000  # with more rows, iterating on wide data beats reducing it
 SERIAL_COLUMNS = 2000  # factoring fewer is not worth waking the BLAS's own threads
 
@@ -190,17 +190,17 @@ def _solve(method: Method, problem: Problem) -> Solution:
         and is_whole(X)
         and not isinstance(method.solver, SGD | AugmentedLagrangian)
     )
-    if (
-        p <= n
-        or not reducible
-        or (iterative and (n > ROW_SPACE_ROWS or start is not None))
-    ):
+    if p <= n or not reducible or (iterative and n > ROW_SPACE_ROWS):
         return _solve_as_given(method, problem)
 
     def solve_square(coordinates: Array, strength: Array) -> tuple:
-        fitted = _solve_as_given(
-            method, Problem(coordinates, y, weight, Penalty(strength))
-        )
+        near = None
+        if iterative and start is not None:
+            near = with_scores(
+                coordinates, X @ start[0] + start[1], weight, method.fit_intercept
+            )
+        square = Problem(coordinates, y, weight, Penalty(strength), near)
+        fitted = _solve_as_given(method, square)
         return fitted.coef, fitted.intercept, fitted._replace(coef=None, intercept=None)
 
     missing = xp.full((p, *method.loss.score_shape(y)), np.nan, penalty.l2.dtype)
@@ -221,20 +221,16 @@ def _solve_as_given(
 ) -> Solution:
     X, y, weight, penalty, start, validation, grid = problem
     solver, kind = method.solver, kind or kind_of(X)
-    small = grid is None and kind is HostDesign and _is_small(solver, X, y)
+    small = kind is HostDesign and _is_small(method, X, y, grid)
     data = (DeviceDesign if small else kind).of(X, y, weight, method.fit_intercept)
     data = data.widened() if method.widen else data
     theta = None if start is None else data.parameters(*start)
     held_out = validation and data.with_rows(*validation)
     objective = Objective(data, penalty, method.loss, held_out)
-    solve = solver.solve if grid is None else partial(solver.path, grid=grid)  # type: ignore[attr-defined]
     if issubclass(kind, DeviceDesign):
-        result = solve(objective, theta)
+        result = _minimise(solver, objective, theta, grid)
     elif small:
-        padded = objective.on(DeviceDesign.padded(data))
-        result = jax.tree.map(np.asarray, _compiled_solver(solver, padded, theta))
-        if result.multipliers is not None:
-            result = result._replace(multipliers=result.multipliers[: len(X)])
+        result = _solve_small(solver, objective, theta, grid)
     else:
         serial = (
             data.width <= SERIAL_COLUMNS
@@ -242,21 +238,48 @@ def _solve_as_given(
             or isinstance(solver, ProximalNewton | SGD)
         )
         with claim_cores() if serial else nullcontext():
-            result = solve(objective, theta)
-    theta, status, n_iter, *rest = result
+            result = _minimise(solver, objective, theta, grid)
+    theta, status, n_iter = result[:3]
     fitted = (
         data.coefficients(theta) if grid is None else map_rows(data.coefficients, theta)
     )
-    return Solution(*fitted, status[()], n_iter[()], *rest)
+    return Solution(*fitted, status[()], n_iter[()], *result[3:])
 
 
-def _is_small(solver: Solver, X: Array, y: Array) -> bool:
+def _is_small(method: Method, X: Array, y: Array, grid: Grid | None) -> bool:
     """Whether Python's overhead would outweigh the work of each iteration."""
-    if isinstance(solver, ProximalNewton | InteriorPoint):
-        return X.shape[1] * y[:1].size <= SMALL_WEIGHTS and X.size <= SMALL_FLOATS // 8
-    return isinstance(solver, Newton) and X.size <= SMALL_FLOATS
+    if not isinstance(method.solver, ProximalNewton | InteriorPoint):
+        few = X.shape[1] <= 2 * SMALL_WEIGHTS
+        return isinstance(method.solver, Newton) and few and X.size <= SMALL_FLOATS
+    if grid is not None and len(grid.factors) < SHORT_PATH:
+        return False
+    one_pass = method.loss.function is losses.squared and grid is None
+    few = X.shape[1] * y[:1].size <= SMALL_WEIGHTS
+    return few and X.size <= SMALL_FLOATS // (8 if one_pass else 2)
 
 
-@partial(jit_for_cpu, static_argnums=0)
-def _compiled_solver(solver: Solver, objective: Objective, start: Array) -> Result:
-    return solver.solve(objective, start)
+def _solve_small(
+    solver: Solver, objective: Objective, start: Array, grid: Grid | None
+) -> Result:
+    """As one program. Rows and strengths are padded, so that few shapes serve all."""
+    n, padded = len(objective.data.y), objective.on(DeviceDesign.padded(objective.data))
+    if grid is not None:
+        count = len(grid.factors)
+        grid = grid._replace(factors=np.pad(grid.factors, (0, -count % 25), "edge"))
+        result = _compiled_solver(solver, padded, start, grid)
+        return jax.tree.map(lambda each: np.asarray(each)[:count], result)
+    result = jax.tree.map(np.asarray, _compiled_solver(solver, padded, start, None))
+    if result.multipliers is None:
+        return result
+    return result._replace(multipliers=result.multipliers[:n])
+
+
+def _minimise(
+    solver: Any, objective: Objective, start: Array, grid: Grid | None
+) -> Result:
+    if grid is None:
+        return solver.solve(objective, start)
+    return solver.path(objective, start, grid)
+
+
+_compiled_solver = jit_for_cpu(_minimise, static_argnums=0)

@@ -18,7 +18,9 @@ def options(cov_type):
     """jaxreg's, and statsmodels'."""
     grouping = {"groups": GROUPS} if cov_type == "cluster" else {}
     theirs = {"cov_type": cov_type.replace("classical", "nonrobust")}
-    return {"cov_type": cov_type, **grouping}, theirs | {"cov_kwds": grouping or None}
+    return {"cov_type": cov_type, **grouping}, theirs | (
+        {"cov_kwds": grouping} if grouping else {}
+    )
 
 
 def assert_same(ours, theirs, r2):

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # A CPU has fitted smaller NumPy data before a GPU would have received it.
 WORTH_SENDING = 2**22
+SURELY_FREE = 2**27  # bytes; asking takes longer than a small transform
 
 
 def accelerator_for(X: Array, may_send: bool = True) -> Any:
@@ -60,6 +61,8 @@ def scope(on_host: bool) -> Iterator[None]:
 
 def require_memory(X: Array, size: int, what: str, remedy: str) -> None:
     """Refuse a result of `size` bytes beside X, if it is more than there is."""
+    if size < SURELY_FREE:
+        return
     device = next(iter(X.devices())) if _is_placed(X) else None
     limit = ((device and device.memory_stats()) or {}).get("bytes_limit")
     limit = limit or psutil.virtual_memory().total

@@ -11,8 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.arrays import Array, add, lapack_call, when, widen, widest_float, xp
+from jaxreg.arrays import (
+    Array,
+    add,
+    lapack_call,
+    tracing,
+    when,
+    widen,
+    widest_float,
+    xp,
+)
 from jaxreg.data.design import stored_float
+from jaxreg.data.threads import claim_cores, share_out
 from jaxreg.linalg import Factor, rounding_noise, solve_triangular, tie_metric
 
 # The least eigenvalue at which the rows' Gram matrix gives an accurate basis.
@@ -56,16 +66,23 @@ def fit_in_row_space(
         return coef, intercept - origin @ coef, report
 
     def factor(dtype: np.dtype) -> tuple[Factor, Array, Array, Array]:
-        blocks = (columns(part, dtype) for part in parts)
-        gram = reduce(add, (widen(block @ block.T) for block in blocks))
+        def products(share: range) -> Array:
+            blocks = (columns(parts[i], dtype) for i in share)
+            return reduce(add, (widen(block @ block.T) for block in blocks))
+
+        gram = reduce(
+            add, share_out(products, range(len(parts)), len(parts) if tracing() else 1)
+        )
         rows, empty = Factor.of(gram), gram.diagonal() == 0
         # Rows that only look empty have underflowed.
         trusted = (rows.least_eigenvalue() > TRUSTED[dtype]) & (rows.root.max() > 1e-6)
         return rows, empty, trusted, xp.isfinite(gram.trace())
 
-    found = factor(wide if widen_first else stored)
-    if stored != wide and not widen_first:
-        found = when(~found[2], lambda _: factor(wide), found)
+    # NumPy and SciPy each have BLAS threads, which hold up the other's small tasks.
+    with claim_cores():
+        found = factor(wide if widen_first else stored)
+        if stored != wide and not widen_first:
+            found = when(~found[2], lambda _: factor(wide), found)
     rows, empty, trusted, finite = found
 
     def by_cholesky(_: Fitted) -> Fitted:
@@ -90,4 +107,15 @@ def fit_in_row_space(
         basis, upper = lapack_call(xp.linalg.qr, block[:, order].T @ axes)
         return solve(axes @ upper.T, lambda coef: (basis @ coef)[xp.argsort(order)])
 
-    return when(finite & ~trusted, by_svd, when(trusted, by_cholesky, unfitted))
+    with claim_cores():
+        fitted = when(trusted, by_cholesky, unfitted)
+    return when(finite & ~trusted, by_svd, fitted)
+
+
+def with_scores(
+    coordinates: Array, scores: Array, weight: Array | None, fit_intercept: bool
+) -> tuple[Array, Array]:
+    """Return a `coef` and an `intercept` that give the rows these scores."""
+    level = scores[0 if weight is None else weight.argmax()] * fit_intercept
+    factor = Factor.near(coordinates.T @ coordinates)
+    return factor.solve((scores - level).T @ coordinates).T, level

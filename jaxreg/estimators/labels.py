@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import column_or_1d
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import Array, jit
 from jaxreg.data import inputs, placement
 
 PROBE_ROWS, FEW_CLASSES = 128, 32
@@ -125,7 +125,12 @@ def decode(classes: np.ndarray, index: Array) -> Array:
     if isinstance(index, jax.Array) and classes.dtype.kind in "biuf":
         held = classes.astype(jax.dtypes.canonicalize_dtype(classes.dtype))
         if (held == classes).all():
-            layout = jax.typeof(index).sharding
-            explicit = layout if layout.mesh.explicit_axes else None
-            return jnp.asarray(held).at[index].get(out_sharding=explicit)
+            return _looked_up(held, index)
     return classes.take(np.asarray(index))
+
+
+@jit
+def _looked_up(classes: Array, index: Array) -> Array:
+    """With no gather, which rows that are explicitly sharded would refuse."""
+    chosen = index[:, None] == jnp.arange(len(classes))
+    return (chosen * classes).sum(axis=1).astype(classes.dtype)

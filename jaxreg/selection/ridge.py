@@ -12,7 +12,7 @@ from jaxreg.data.block import Block
 from jaxreg.data.kinds import dense_rows, opened
 from jaxreg.data.matrix import Matrix
 from jaxreg.data.row_space import fit_in_row_space
-from jaxreg.data.threads import chunks
+from jaxreg.data.threads import chunks, claim_cores
 from jaxreg.fitting import solve
 from jaxreg.linalg import solve_triangular
 from jaxreg.penalties import Penalty
@@ -114,7 +114,8 @@ def _on_few_columns(
 ) -> tuple:
     n, p = table.X.shape
     if p <= n:
-        coef, intercept, report = fit(table, spread)
+        with claim_cores():
+            coef, intercept, report = fit(table, spread)
     else:
         inputs.require_finite(table.X, "X")
         with placement.scope(on_host=True):

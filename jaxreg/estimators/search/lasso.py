@@ -106,7 +106,8 @@ class ElasticNetCV(RegressorMixin, Search):
             float(r2(-each[chosen], folds.whole.variance()[0])) for each in scores
         )
 
-        steps = alphas[chosen::-10][::-1]  # a few warm starts on the way
+        wide = matrix.shape[1] > len(matrix)  # then a few warm starts on the way pay
+        steps = alphas[chosen::-10][::-1] if wide else alphas[[chosen]]
         fits = self._path(folds.whole, ratios[best], steps)
         coef, dtype = fits.coef[-1], stored_float(matrix)
         return self._keep(
