@@ -17,7 +17,11 @@ __all__ = ["Penalty", "elastic_net", "l1", "l2", "smooth_l1", "soft_threshold"]
 
 
 class Penalty(NamedTuple):
-    """A smooth part, which solvers differentiate, plus a kink at zero."""
+    """A smooth part, which solvers differentiate, plus a kink at zero.
+
+    >>> float(Penalty(l2=2.0, l1=1.0)([3.0]))
+    12.0
+    """
 
     l2: Array
     l1: Array = None

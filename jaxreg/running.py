@@ -44,7 +44,13 @@ class Names(tuple):
 
 
 class Solution(NamedTuple):
-    """A fitted model: `X @ coef + intercept` gives its scores."""
+    """A fitted model: `X @ coef + intercept` gives its scores.
+
+    >>> from jaxreg import fit
+    >>> solution = fit([[0], [1]], [1, 3])
+    >>> ([[2]] @ solution.coef + solution.intercept).round(9)
+    array([5.])
+    """
 
     coef: Array
     intercept: Array

@@ -10,6 +10,12 @@ from jaxreg.data.design import Design
 
 
 class Moments(NamedTuple):
+    """What standardising needs to know of some rows.
+
+    >>> Moments(1, 0.0, 0.0).merged(Moments(1, 4.0, 0.0))
+    Moments(total=2, mean=2.0, variance=4.0)
+    """
+
     total: Array  # the weight of the rows
     mean: Array
     variance: Array

@@ -113,7 +113,7 @@ class Inference:
         return pd.DataFrame(self._columns(), index)
 
     def __repr__(self) -> str:
-        return f"{self._table('simple')}\n\n{self._notes()}"
+        return f"{self._table('simple')}\n{self._notes()}"
 
     def _repr_html_(self) -> str:
         return f"{self._table('html')}<p>{self._notes()}</p>"  # tabulate escapes names

@@ -11,7 +11,12 @@ UNDERFITTING_R2 = 0.5
 
 
 class LearningCurve(NamedTuple):
-    """The errors of a model that is fitted on the first `sizes` rows."""
+    """The errors of a model that is fitted on the first `sizes` rows.
+
+    >>> from jaxreg import Ridge, learning_curve
+    >>> learning_curve(Ridge(), np.eye(5), range(5)).sizes
+    array([1, 2, 3, 4])
+    """
 
     sizes: np.ndarray
     train_error: np.ndarray
@@ -24,7 +29,12 @@ class LearningCurve(NamedTuple):
 
 
 class CrossValidation(NamedTuple):
-    """Scores for each penalty strength, as means over the folds; higher is better."""
+    """Scores for each penalty strength, as means over the folds; higher is better.
+
+    >>> from jaxreg import RidgeCV
+    >>> RidgeCV().fit([[0], [1], [2], [3]], [0, 1, 2, 3]).validation_.verdict
+    'fits'
+    """
 
     alphas: np.ndarray
     train_score: np.ndarray

@@ -58,6 +58,10 @@ class ClosedForm:
     how many digits that has. If too few, passes over the residuals refine it. If it
     has none, a second Gram matrix, of whitened columns, resolves what the first
     could not, and gives the shortest of the coefficients that fit equally well.
+
+    >>> from jaxreg import fit
+    >>> fit([[0], [1], [2]], [1, 3, 5], solver=ClosedForm()).coef.round(4)
+    array([2.])
     """
 
     def solve(self, objective: Objective, start: Array | None) -> Result:

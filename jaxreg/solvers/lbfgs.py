@@ -49,6 +49,10 @@ class LBFGS(descent.Budget):
     better Hessian would, it computes that one. `tol` is as for `Newton`.
 
     With `shortest`, its first steps head for the shortest of the fits that tie.
+
+    >>> from jaxreg import fit
+    >>> fit([[0], [1], [2]], [1, 3, 5], solver=LBFGS()).coef.round(4)
+    array([2.])
     """
 
     tol: float = 2e-5

@@ -16,6 +16,10 @@ class Newton(descent.Budget):
 
     It stops when the error left in the scores, relative to their noise, is expected
     to be below `tol`. The objective is then within about `tol`² of its minimum.
+
+    >>> from jaxreg import fit
+    >>> fit([[0], [1], [2]], [1, 3, 5], solver=Newton()).coef.round(4)
+    array([2.])
     """
 
     tol: float = 1e-6

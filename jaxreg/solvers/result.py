@@ -11,7 +11,12 @@ from jaxreg.objective import Objective
 
 
 class Status(IntEnum):
-    """Why a solver stopped."""
+    """Why a solver stopped.
+
+    >>> from jaxreg import fit
+    >>> Status(fit([[0], [1]], [0, 1]).status).name
+    'CONVERGED'
+    """
 
     CONVERGED = 0
     MAX_ITER = 1  # it used its budget of iterations
@@ -23,7 +28,13 @@ class Status(IntEnum):
 
 
 class History(NamedTuple):
-    """The model at the end of each epoch. Losses are means, without the penalty."""
+    """The model at the end of each epoch. Losses are means, without the penalty.
+
+    >>> from jaxreg import SGDRegressor
+    >>> model = SGDRegressor(max_iter=3, tol=None).fit([[0], [1]], [0, 1])
+    >>> len(model.history_.train_loss)
+    3
+    """
 
     train_loss: Array
     val_loss: Array | None = None
@@ -64,5 +75,15 @@ class Fallback(NamedTuple):
 
 
 class Solver(Protocol):
+    """An algorithm: any object with a `solve`.
+
+    >>> from jaxreg import fit
+    >>> class Nothing:
+    ...     def solve(self, objective, start):
+    ...         return Result.of(np.zeros(objective.shape), Status.MAX_ITER, 0)
+    >>> fit([[0], [1]], [0, 1], solver=Nothing()).coef
+    array([0.])
+    """
+
     def solve(self, objective: Objective, start: Array | None) -> Result:
         """Minimise `objective`, from the parameters `start` if they are given."""

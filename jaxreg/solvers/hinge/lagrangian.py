@@ -24,6 +24,11 @@ class AugmentedLagrangian(descent.Budget):
 
     Each round fits a hinge whose kink is rounded off, and moved for each row by its
     multiplier. `tol` bounds the duality gap, relative to the objective.
+
+    >>> from jaxreg import fit, penalties
+    >>> options = {"loss": losses.hinge, "penalty": penalties.l2(0.1)}
+    >>> fit([[-2], [2]], [0, 1], solver=AugmentedLagrangian(), **options).coef.round(4)
+    array([0.5])
     """
 
     tol: float = 1e-7

@@ -29,6 +29,11 @@ class InteriorPoint(descent.Budget):
 
     `tol` bounds the duality gap, relative to the objective. With `hard`, no row may
     lie inside the margin, and the penalty alone is minimised.
+
+    >>> from jaxreg import fit, penalties
+    >>> options = {"loss": losses.hinge, "penalty": penalties.l2(0.1)}
+    >>> fit([[-2], [2]], [0, 1], solver=InteriorPoint(), **options).coef.round(4)
+    array([0.5])
     """
 
     tol: float = 1e-11

@@ -36,6 +36,11 @@ class ProximalNewton(descent.Budget):
     It stops when each weight's optimality condition holds to `tol` times its penalty.
     `parallel` chooses the inner steps: accelerated proximal ones, or coordinate
     descent. By default only a CPU takes the second.
+
+    >>> from jaxreg import fit, penalties
+    >>> options = {"penalty": penalties.l1(1.5), "solver": ProximalNewton(tol=1e-8)}
+    >>> fit([[-1], [1]], [-2, 2], **options).coef.round(6)
+    array([0.5])
     """
 
     tol: float = 1e-4
