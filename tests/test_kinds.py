@@ -187,7 +187,7 @@ def test_the_hinge_on_wide_sparse_data():
 
 
 def test_a_memory_map_is_read_in_place(tmp_path):
-    X, y = classification(200_000, 50)
+    X, y = classification(400_000, 50)
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     for model in Ridge(), LogisticRegression():

@@ -55,12 +55,16 @@ class Block(NamedTuple):
             weight = np.ones(len(self.X)) if weight is None else weight
             gram, edge = self.X.gram(weight), self.correlate(weight)
         else:
-            root = xp.ones_like(self.X[:, 0]) if weight is None else xp.sqrt(weight)
+            root = (
+                xp.ones(len(self.X), self.X.dtype)
+                if weight is None
+                else xp.sqrt(weight)
+            )
             rows = self.X if weight is None else root[:, None] * self.X
             gram, edge = _cross(rows, rows), xp.append(root @ rows, root @ root)
         if not self.fit_intercept:
             return gram
-        return xp.block([[gram, edge[:-1, None]], [edge[None]]])
+        return xp.concatenate([xp.concatenate([gram, edge[:-1, None]], 1), edge[None]])
 
     def grams(self, weights: Array) -> Array:
         """Return a Gram matrix for each column of `weights`, of any sign."""

@@ -24,6 +24,8 @@ T = TypeVar("T")
 PRODUCT_ROWS = 2048  # with fewer, adding up Gram matrices rivals computing them
 GATHER_BYTES = 2**22
 BUFFERS = 3
+SHORT_ROW = 16
+REORDERED_BYTES = 2**26  # up to this size, descent reads a copy of X in C order
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class HostDesign(Design):
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
         rows = product_rows(max(floats_per_row, self.width))
         rows = rows if floats_per_row else max(rows, PRODUCT_ROWS)
+        # On many short rows, Python's part of each block rivals the BLAS's.
+        short = max(floats_per_row, self.width) <= SHORT_ROW
+        if short and len(self.X) > 16 * rows and not self.can_widen:
+            rows *= 4
 
         def term(part: slice) -> T:
             weight = None if self.weight is None else self.weight[part]
@@ -113,7 +119,13 @@ class HostDesign(Design):
         return out
 
     def _gather(self, rows: np.ndarray, out: np.ndarray) -> None:
-        _gather(self.X, rows, out)
+        _gather(self._by_rows, rows, out)
+
+    @cached_property
+    def _by_rows(self) -> np.ndarray:
+        return (
+            np.ascontiguousarray(self.X) if self.X.nbytes <= REORDERED_BYTES else self.X
+        )
 
     def _take(self, rows: Array) -> Array:
         return take_rows(self.X, rows)

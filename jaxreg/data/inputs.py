@@ -96,6 +96,8 @@ def as_plain(y: Any, name: str = "y") -> np.ndarray:
 def require_target(y: Any) -> None:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise TypeError("y is sparse, but must be dense. Use .toarray().")
 
 
 def require_rows(values: Array, n_rows: int, name: str) -> None:

@@ -44,13 +44,11 @@ class Search(LinearModel):
         splitter = check_cv(cv, y, classifier=is_classifier(self))
         grouping = {} if groups is None else {"groups": groups}
         every = np.arange(len(weight))
-        splits = [
-            tuple(every[rows][weight[rows] > 0] for rows in split)
-            for split in splitter.split(X, y, **grouping)
-        ]
-        if not (
-            usable := [(fit, held) for fit, held in splits if fit.size and held.size]
-        ):
+        splits = [(every[a], every[b]) for a, b in splitter.split(X, y, **grouping)]
+        if not weight.all():
+            splits = [(a[weight[a] > 0], b[weight[b] > 0]) for a, b in splits]
+        usable = [(fit, held) for fit, held in splits if fit.size and held.size]
+        if not usable:
             raise ValueError("No fold has rows to fit and rows to score. Check cv.")
         return usable
 
