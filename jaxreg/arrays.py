@@ -113,9 +113,14 @@ def jit(function: Callable[..., T], **options: Any) -> Callable[..., T]:
     return compiled
 
 
-def jit_for_cpu(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+def jit_for_cpu(
+    function: Callable[..., T], small: bool = False, **options: Any
+) -> Callable[..., T]:
     """Compile a whole program for the CPU, in which `one_kernel` may be used."""
-    return jit(function, compiler_options=ONE_KERNEL, **options)
+    flags: dict[str, Any] = dict(ONE_KERNEL)
+    if small and jax.__version_info__ < (0, 11):  # it compiles in half the time
+        flags["xla_cpu_use_fusion_emitters"] = False
+    return jit(function, compiler_options=flags, **options)
 
 
 def lapack_call(function: Callable[..., Any], *arrays: Array, **options: Any) -> Any:

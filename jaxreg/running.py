@@ -288,4 +288,4 @@ def _minimise(
     return solver.path(objective, start, grid)
 
 
-_compiled_solver = jit_for_cpu(_minimise, static_argnums=0)
+_compiled_solver = jit_for_cpu(_minimise, small=True, static_argnums=0)

@@ -240,3 +240,7 @@ def test_models_saved_by_each_release_still_predict(path):
         apply = model.predict if hasattr(model, "predict") else model.transform
         assert_allclose(apply(X), predictions)
         assert pickle.loads(pickle.dumps(model)).get_params() == model.get_params()
+        if hasattr(model, "rows_seen_"):  # rows that it fits exactly move it little
+            assert_allclose(
+                model.partial_fit(X, predictions).predict(X), predictions, atol=0.1
+            )
