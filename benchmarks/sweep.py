@@ -102,6 +102,9 @@ def cases() -> Iterator[tuple[int, Workload, str]]:
             for title, (n, table, *targets) in TABLES.items():
                 load = partial(table, targets[bool(k)])
                 yield n, make(f"{name}, {title}", load=load), "float64"
+        if name in ("ridge", "lasso", "logistic", "squared hinge"):
+            load = partial(w.skewed, 3000, 2000, 60_000, k)
+            yield 0, make(f"{name}, sparse 3,000 × 2,000", load=load), "float64"
     many = partial(w.synthetic, 20_000, 100, 200)
     yield 0, Workload("softmax 20,000 × 100 × 200", w.LOGISTIC, many), "float32"
     for model, k, method in [

@@ -82,10 +82,15 @@ class RowLoss:
 
     @partial(jit, static_argnums=0)
     def traces(self, z: Array, y: Array) -> Array:
-        """Estimate each row's trace of that, from one direction of scattered signs."""
-        signs = jnp.sign(jnp.sin(jnp.arange(1, z.size + 1, dtype=z.dtype) ** 2))
-        bends = self._bend(z, y, signs.reshape(z.shape))
-        return (bends * signs.reshape(bends.shape)).sum(axis=1)
+        """Estimate each row's trace of that, from log k directions in place of k.
+
+        They are the binary digits of the scores' numbers, so any two differ in one.
+        """
+        k = z[0].size
+        digits = np.arange(k) >> np.arange(max(k - 1, 1).bit_length())[:, None] & 1
+        signs = jnp.asarray(1 - 2 * digits, z.dtype)
+        bends = jax.vmap(partial(self._bend, z, y))(signs)
+        return (bends * signs[:, None]).sum(axis=2).mean(axis=0)
 
     def _bend(self, z: Array, y: Array, direction: Array) -> Array:
         tangent = jnp.broadcast_to(direction, z.shape)

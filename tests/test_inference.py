@@ -134,6 +134,9 @@ def test_p_values_that_would_mean_nothing_are_refused():
     for model in LinearRegression(), LogisticRegression(C=np.inf):
         with pytest.raises(ValueError, match="not the optimum for these rows"):
             model.fit(X[:50], y[:50]).summary(X[50:], y[50:])
+    A = (X + 2000).astype("f4")
+    with pytest.raises(ValueError, match="not the optimum for these rows"):
+        LinearRegression().fit(A, 3 * X[:, 1] + y).summary(A, 3 * X[:, 1] + y + X[:, 0])
     for A in np.c_[X, y], np.c_[X, y * (X[:, 0] > 1)]:
         with pytest.warns(ConvergenceWarning):
             model = LogisticRegression(C=np.inf).fit(A, y)

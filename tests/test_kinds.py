@@ -7,6 +7,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import classification, violation
 from numpy.testing import assert_allclose, assert_array_equal
@@ -178,6 +179,29 @@ def test_wide_sparse_least_squares_is_the_shortest_fit():
     X, y = wide(300, 3000, 9000)
     dense = LinearRegression().fit(X.toarray(), y).coef_
     assert_allclose(LinearRegression().fit(X, y).coef_, dense, atol=1e-5)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_l1_softmax_on_wide_sparse_data(l1_ratio):
+    X, y = wide(1100, 1700, 5000)[0], np.arange(1100) % 3
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+    fitted, strengths = (
+        (model.coef_.T, model.intercept_),
+        (l1_ratio / 1100, (1 - l1_ratio) / 1100),
+    )
+    assert (
+        violation(X.toarray(), np.eye(3)[y], fitted, losses.softmax, *strengths) < 1e-3
+    )
+    assert abs(model.intercept_.sum()) < 1e-12
+
+
+def test_spread_keeps_the_names_of_columns():
+    X, y, _ = table()
+    frame = pd.DataFrame(X, columns=list("abcdefgh"))
+    model = Ridge().fit(*jaxreg.spread(frame, y))
+    assert_allclose(model.predict(jaxreg.spread(frame, y)[0]), model.predict(frame))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame.iloc[:, ::-1])
 
 
 def test_the_hinge_on_wide_sparse_data():

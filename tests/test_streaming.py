@@ -62,6 +62,7 @@ def test_a_bad_chunk_leaves_the_model_as_it_was(model):
     for cause, chunk in [
         ("X contains NaN", (X * np.nan, y)),
         ("y contains infinity", (X, y + np.inf)),
+        ("X contains NaN", (X * np.nan, y, np.zeros(30))),
         ("3 features", (X[:, :2], y)),
         ("as before", (X, np.c_[y, y])),
         ("negative", (X, y, -np.ones(30))),

@@ -49,6 +49,9 @@ class Batches:
                 "The batches have no rows. A generator can be read only once."
             )
 
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        raise TypeError("only a linear model's fit reads Batches. Pass each in turn.")
+
     def scanned(self) -> tuple[Stream, np.ndarray, np.ndarray | None, Any]:
         """Read them once. Return X as a stream, all of y, the weights, and a batch."""
         if isinstance(self.source, Iterator):
@@ -63,7 +66,9 @@ class Batches:
             inputs.require_finite(X, f"X, in batch {len(ys)},")
             inputs.require_rows(y, len(X), "y")
             ys.append(y.copy())  # the source may reuse its arrays
-            weights.append(None if weight is None else np.array(weight, float))
+            weights.append(
+                None if weight is None else inputs.for_each_row(weight, len(X)).copy()
+            )
             kept.add(X)
         y, weight = np.concatenate(ys), None
         if any(each is not None for each in weights):

@@ -112,16 +112,21 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Return one weight per row, or None if none were given."""
     if sample_weight is None:
         return None
+    weight = for_each_row(sample_weight, n_rows)
+    if not (tracing() or weight.any()):
+        raise ValueError("Every sample weight is zero: give some row a weight.")
+    return weight
+
+
+def for_each_row(sample_weight: Any, n_rows: int) -> Array:
+    """Check the weights of some rows, which unlike those of all may be all zero."""
     weight = as_numbers(sample_weight, "sample_weight")
     if weight.ndim > 1:
         raise ValueError(f"sample_weight must be 1-D, but its shape is {weight.shape}.")
     weight = xp.asarray(weight, float)
     weight = weight if weight.ndim else xp.full(n_rows, weight)
     require_rows(weight, n_rows, "sample_weight")
-    weight = not_negative(weight, "sample_weight")
-    if not (tracing() or weight.any()):
-        raise ValueError("Every sample weight is zero: give some row a weight.")
-    return weight
+    return not_negative(weight, "sample_weight")
 
 
 def as_strength(

@@ -21,8 +21,7 @@ class Matrix(ABC):
         return self.shape[0] * self.shape[1]
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        kind = type(self).__name__.lower()
-        raise TypeError(f"This needs a dense X in memory, but it is a {kind}.")
+        raise TypeError("This needs X as one dense array in memory.")
 
     @property
     @abstractmethod

@@ -93,6 +93,7 @@ class Spread(Matrix):
 
     array: jax.Array
     places: np.ndarray  # of the real rows
+    header: Any = None  # a DataFrame of no rows, if X was one
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]

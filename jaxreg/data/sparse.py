@@ -122,6 +122,7 @@ class SparseDesign(HostDesign):
 
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
         size = product_rows(floats_per_row) if floats_per_row else BLOCK_ROWS
+        size = min(size, 1 << max(len(self.X), 1023).bit_length())  # blocks are padded
 
         def total(share: range) -> T:
             blocks = (self._block(rows, size) for rows in chunks(share, size))

@@ -1,6 +1,7 @@
 """Putting NumPy rows on every device, of one process or of many."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -23,6 +24,7 @@ def spread(X: Any, y: Any, sample_weight: Any = None) -> tuple:
     >>> LinearRegression().fit(*spread([[0], [1], [2]], [1, 3, 5])).coef_.round(5)
     array([2.])
     """
+    header = X[:0] if hasattr(X, "columns") else None
     try:
         names = np.array(list(map(str, getattr(X, "columns", ()))), str)
         X = np.asarray(inputs.as_matrix(X))
@@ -30,9 +32,7 @@ def spread(X: Any, y: Any, sample_weight: Any = None) -> tuple:
         inputs.require_rows(y := inputs.as_plain(y), len(X), "y")
         own = {"y": y, "row": X[:0], "names": names}
         if sample_weight is not None:
-            own["weight"] = np.broadcast_to(
-                inputs.as_numbers(sample_weight, "sample_weight"), len(X)
-            )
+            own["weight"] = inputs.for_each_row(sample_weight, len(X))
     except (TypeError, ValueError) as error:
         own = {"error": np.array(f"On process {jax.process_index()}: {error}")}
     parts = _exchanged(own)
@@ -44,14 +44,12 @@ def spread(X: Any, y: Any, sample_weight: Any = None) -> tuple:
 
     dtype = np.result_type(*(part["row"] for part in parts))
     X = _placed(X.astype(dtype, copy=False), [len(part["y"]) for part in parts])
+    X = replace(X, header=header)
     y = np.concatenate([part["y"] for part in parts])
     if not any("weight" in part for part in parts):
         return X, y
-    return (
-        X,
-        y,
-        np.concatenate([part.get("weight", np.ones(len(part["y"]))) for part in parts]),
-    )
+    weights = [part.get("weight", np.ones(len(part["y"]))) for part in parts]
+    return X, y, np.concatenate(weights)
 
 
 def _layout(part: dict) -> tuple:

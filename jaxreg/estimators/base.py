@@ -15,6 +15,7 @@ from jaxreg import penalties
 from jaxreg.arrays import Array
 from jaxreg.data import inputs
 from jaxreg.data.scoring import linear_scores
+from jaxreg.data.sharded import Spread
 from jaxreg.fitting import without_idle_kink
 from jaxreg.inference import Inference, Likelihood, infer
 from jaxreg.running import Solution
@@ -48,7 +49,7 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         matrix = inputs.as_matrix(X)
         if names:
-            named = X if hasattr(X, "columns") else matrix
+            named = _header(X) if hasattr(_header(X), "columns") else matrix
             validate_data(self, named, reset=False, skip_check_array=True)
         return matrix
 
@@ -57,12 +58,17 @@ class Estimator(BaseEstimator):
 
         If X is None, the names of the columns stay as they are.
         """
-        if hasattr(X, "columns"):
-            validate_data(self, X, skip_check_array=True)
+        if hasattr(_header(X), "columns"):
+            validate_data(self, _header(X), skip_check_array=True)
         elif X is not None:  # that call would add a tenth to the time of a small fit
             self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=matrix.shape[1])
         return self
+
+
+def _header(X: Any) -> Any:
+    """What holds the names of the columns, if they have any."""
+    return X.header if isinstance(X, Spread) else X
 
 
 class LinearModel(Estimator):

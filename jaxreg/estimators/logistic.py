@@ -60,6 +60,8 @@ def for_every_class(
     """Return `coef_` and `intercept_`. A class of no weight has a probability of 0."""
     coef_ = np.zeros((len(present), len(coef)), dtype)
     intercept_ = np.full(len(present), ABSENT, dtype)
+    if len(present) > 1:  # a common part changes no probability
+        intercept = intercept - intercept.mean()
     coef_[present], intercept_[present] = coef.T, intercept
     return coef_, intercept_
 

@@ -107,6 +107,9 @@ def _added(seen: dict | None, X: Array, y: Any, sample_weight: Any) -> dict | No
             f"y must have the shape (rows, *{seen['targets']}), as before."
         )
     if sample_weight is not None and not np.any(sample_weight):
+        inputs.for_each_row(sample_weight, len(X))
+        inputs.require_finite(X, "X")
+        inputs.require_finite(y, "y")
         return seen
     what = f"A summary of {X.shape[1]:,} columns"
     placement.require_memory(X, 32 * X.shape[1] ** 2, what, "Use SGDRegressor.")

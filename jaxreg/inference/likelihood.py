@@ -51,7 +51,8 @@ def infer(
     if is_sharded(X):
         X = rows_of(X, np.arange(len(X)))
     X, p = X if isinstance(X, Matrix) else np.asarray(X), X.shape[1]
-    names = [f"x{j}" for j in range(p)] if names is None else list(map(str, names))
+    columns = None if names is None else list(names)
+    names = columns or [f"x{j}" for j in range(p)]
     has_intercept, squared = fit.intercept is not None, fit.loss is losses.squared
     rows = sandwich.Rows.of(len(X), weight, repeats, fit.class_weight, groups)
     cov_type = sandwich.checked(cov_type, rows, squared, fit.class_weight is not None)
@@ -90,6 +91,7 @@ def infer(
         centred if fit.classes is not None else centred[0],
         spread,
         data.shift if has_intercept else None,
+        columns,
         names=["intercept"] * has_intercept + names,
         classes=fit.classes,
         cov_type=cov_type,
@@ -103,10 +105,12 @@ def infer(
 
 
 def _rounding(data: Design, fit: Likelihood) -> float:
-    """How far storing the coefficients may have moved the scores."""
-    reach = (np.abs(data.shift) + 1 / data.scale) @ np.abs(fit.coef)
-    level = 0 if fit.intercept is None else np.abs(fit.intercept)
-    return 1000 * float(np.finfo(fit.coef.dtype).eps) * float(np.max(reach + level))
+    """How far the precision of the coefficients may have moved the scores."""
+    eps, size = float(np.finfo(fit.coef.dtype).eps), np.abs(fit.coef)
+    level = np.abs(data.shift) @ size + np.abs(
+        0 if fit.intercept is None else fit.intercept
+    )
+    return np.max(4 * eps * level + 5 * eps ** (2 / 3) * (1 / data.scale) @ size)
 
 
 def _whitened(data: Design, basis: np.ndarray | None) -> tuple[Design, np.ndarray]:

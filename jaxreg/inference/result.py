@@ -43,14 +43,19 @@ class Inference:
 
     @classmethod
     def of(
-        cls, centred: np.ndarray, root: np.ndarray, origin: Any, **figures: Any
+        cls,
+        centred: np.ndarray,
+        root: np.ndarray,
+        origin: Any,
+        columns: Any,
+        **figures: Any,
     ) -> Self:
         """From coefficients of columns less `origin`, and their covariance's root."""
         to_raw = np.eye(centred.shape[-1])
         if origin is not None:
             to_raw[0, 1:] = -origin
         raw = (to_raw @ root).reshape(centred.size, -1)
-        kept = centred, root[0], origin
+        kept = centred, root[0], origin, columns
         return cls(centred @ to_raw.T, raw @ raw.T, **figures, _centred=kept)
 
     @property
@@ -86,10 +91,10 @@ class Inference:
         """For least squares, bounds on each row's next y, or on the `mean` of its y."""
         if self.noise is None:
             raise ValueError("Only least squares has prediction intervals.")
-        centred, root, origin = self._centred
+        centred, root, origin, columns = self._centred
         names, matrix = self.names[origin is not None :], inputs.as_matrix(X)
-        named = hasattr(X, "columns") and names != [f"x{j}" for j in range(len(names))]
-        if matrix.shape[1] != len(names) or (named and list(X.columns) != names):
+        misnamed = columns and list(getattr(X, "columns", columns)) != columns
+        if matrix.shape[1] != len(names) or misnamed:
             raise ValueError(f"X must have the columns {names}, in that order.")
         inputs.require_finite(matrix, "X")
 
@@ -98,9 +103,10 @@ class Inference:
             if origin is not None:
                 rows = np.column_stack([np.ones(len(rows)), rows - origin])
             error = np.hypot(np.linalg.norm(rows @ root, axis=1), noise)
-            return self._interval(rows @ centred, error, level or self.level)
+            return self._interval(rows @ centred, error, wanted)
 
         noise = 0 if mean else self.noise
+        wanted = self.level if level is None else level
         return np.concatenate(list(map(bounds, chunks(range(len(matrix)), BLOCK_ROWS))))
 
     def to_frame(self) -> Any:

@@ -53,6 +53,8 @@ def _numbered(groups: Any, n: int) -> np.ndarray | None:
 
 
 def checked(cov_type: str, rows: Rows, squared: bool, class_weights: bool) -> str:
+    if not isinstance(cov_type, str):
+        raise TypeError("cov_type must be a name. Pass weights as sample_weight=.")
     cov_type = (
         "classical" if cov_type == "nonrobust" else cov_type
     )  # as statsmodels has it

@@ -14,9 +14,11 @@ from jaxreg.objective import Objective, Point
 from jaxreg.solvers import descent
 from jaxreg.solvers.memory import Memory
 from jaxreg.solvers.proximal.conditions import Conditions
+from jaxreg.solvers.proximal.on_rows import MOST_WEIGHTS, RowSearch
 from jaxreg.solvers.result import Status
 
 STEPS = 30  # in one iteration, which measures the columns' curvatures anew
+PATIENCE = 3  # iterations; a slower fit buys a Hessian, if its weights are few enough
 
 
 class SlopeSearch(NamedTuple):
@@ -31,13 +33,17 @@ class SlopeSearch(NamedTuple):
 
     def minimised(
         self, objective: Objective, tol: float, max_iter: int, parallel: bool | None
-    ) -> "SlopeSearch":
+    ) -> "SlopeSearch | RowSearch":
         point, violation = objective.penalised(self.point.bare), self.violation
         state = descent.init(point.theta)._replace(point=point, n_iter=np.int32(0))
         if not np.isfinite(point.value + point.gradient.sum()):
             state = state._replace(status=np.int32(Status.NOT_FINITE))
         n_iter = 0
         while state.running and n_iter < max_iter:
+            theta = state.point.theta
+            if n_iter >= PATIENCE and np.count_nonzero(theta) <= MOST_WEIGHTS // 2:
+                exact = RowSearch.begin(objective, theta)
+                return exact.minimised(objective, tol, max_iter - n_iter, parallel)
             state, violation = _iteration(objective, tol, state)
             n_iter += 1
         return SlopeSearch(state.point, violation, state.status, np.int32(n_iter))

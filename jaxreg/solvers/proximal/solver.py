@@ -18,7 +18,7 @@ from jaxreg.solvers.result import Result
 
 # The most columns whose whole Gram matrix pays, for one fit and for a path.
 GRAM_COLUMNS, PATH_GRAM_COLUMNS = 300, 2000
-SPARSE_COLUMNS = 1000  # with more, a working set can grow too large for a Hessian
+SPARSE_SIZE = 1000  # with more rows and columns, too many weights may be in use
 OVERWHELMING = 1e25  # times a penalty, it leaves only the free weights
 
 
@@ -92,5 +92,5 @@ def _begin(objective: Objective, start: Array | None, gram_columns: int) -> Sear
     n, p = objective.data.X.shape
     if objective.loss.function is losses.squared and fits_on_gram(n, p, gram_columns):
         return GramSearch.begin(objective, theta)
-    wide_and_sparse = objective.data.fill < 1 and p > SPARSE_COLUMNS
+    wide_and_sparse = objective.data.fill < 1 and min(n, p) > SPARSE_SIZE
     return (SlopeSearch if wide_and_sparse else RowSearch).begin(objective, theta)
