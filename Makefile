@@ -10,7 +10,7 @@ demo: $(VENV)/has-plot$(SUFFIX)
 	$(BIN)/python -m benchmarks.demo
 
 test: $(VENV)/has-test$(SUFFIX)
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: $(VENV)/has-lint$(SUFFIX)
 	$(BIN)/ruff check .

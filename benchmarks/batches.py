@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.model_selection import KFold
 
 import jaxreg
 from jaxreg import losses, penalties
@@ -33,6 +34,30 @@ class Search:
     def error(self, X, y) -> float:
         vars(self.model).pop("feature_names_in_", None)  # this X is an array
         return float(error_of(self.model, X[self.seen :], y[self.seen :]))
+
+
+class CelerCV(BaseEstimator):
+    """celer's own `LassoCV` fails on scikit-learn 1.9, so this runs its paths."""
+
+    def __init__(self, eps: float) -> None:
+        self.eps = eps
+
+    def fit(self, X, y) -> "CelerCV":
+        from celer import Lasso, celer_path
+
+        shares = np.geomspace(1, self.eps, 100, dtype=X.dtype)
+        alphas, errors = np.abs((y - y.mean()) @ X).max() / len(y) * shares, 0
+        for fit, held in KFold(5).split(X):
+            A, b = X - X[fit].mean(axis=0), y - y[fit].mean()
+            path = celer_path(
+                A[fit], b[fit], "lasso", alphas=alphas, tol=1e-4, prune=True
+            )
+            errors += np.square(A[held] @ path[1] - b[held, None]).mean(axis=0)
+        self.best = Lasso(alphas[np.argmin(errors)]).fit(X, y)
+        return self
+
+    def predict(self, X) -> np.ndarray:
+        return self.best.predict(X)
 
 
 class Summarised:

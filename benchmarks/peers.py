@@ -10,7 +10,7 @@ from scipy.optimize import fmin_l_bfgs_b
 from scipy.sparse import issparse
 
 import jaxreg
-from benchmarks.batches import ManyFits, Statsmodel
+from benchmarks.batches import CelerCV, ManyFits, Statsmodel
 from benchmarks.workloads import (
     LASSO,
     LASSO_CV,
@@ -123,10 +123,10 @@ def statsmodels(model: str, params: dict, X, classes: int) -> dict:
 
 
 def celer(model: str, params: dict, X, classes: int) -> dict:
-    from celer import Lasso, LassoCV, celer_path
+    from celer import Lasso, celer_path
 
     if model == LASSO_CV and X.shape[0] < X.shape[1]:
-        return {"auto": LassoCV(cv=5, **params)}
+        return {"auto": CelerCV(**params)}
     if model == PATH:
         return {"auto": Path(celer_path, pb="lasso", prune=True, **params)}
     return {"auto": Lasso(**params)} if model == LASSO and X.shape[0] <= 10_000 else {}

@@ -93,8 +93,14 @@ def newton_step(X, y, solution, loss, a=0.0, weight=None, fit_intercept=True):
         [[(A.T * curvatures[:, i, j]) @ A for j in range(k)] for i in range(k)]
     ) + np.diag(np.tile(a, k))
     unit = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
-    inverse = np.linalg.pinv(hessian / unit / unit[:, None], 1e-13, hermitian=True)
-    step = inverse @ (gradient.ravel() / unit) / unit
+    scaled = hessian / unit / unit[:, None]
+    if len(scaled) > 500 and np.all(a[:p]):  # far quicker, and only a level is flat
+        step = np.linalg.solve(
+            scaled + 1e-13 * np.eye(len(unit)), gradient.ravel() / unit
+        )
+    else:
+        step = np.linalg.pinv(scaled, 1e-13, hermitian=True) @ (gradient.ravel() / unit)
+    step /= unit
     moves = A @ step.reshape(k, -1).T
     moves -= (k > 1) * moves.mean(axis=1, keepdims=True)
     return np.sqrt(weight @ (moves**2).sum(axis=1)), step @ gradient.ravel() / 2
