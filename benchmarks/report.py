@@ -33,6 +33,11 @@ def markdown(rows: list[dict]) -> str:
     return tabulate(rows, "keys", "github", disable_numparse=True)
 
 
+def rounded(value: float) -> str:
+    """Three digits, with no exponent."""
+    return f"{float(f'{value:.3g}'):,g}"
+
+
 def peers_in(outcomes: list[Outcome]) -> list[str]:
     return list(dict.fromkeys(name for each in outcomes for name in each.laps))[1:]
 
@@ -45,14 +50,14 @@ def table(outcomes: list[Outcome]) -> str:
         if speedup is None:
             return f"void: its objective is lower by {-lap.excess:.0e}"
         solver = "" if lap.solver == "auto" else f" {lap.solver}"
-        return f"**{speedup:.1f}×**{solver}{' †' * bool(lap.excess > 1e-4)}"
+        return f"**{speedup:.{1 + (speedup < 0.1)}f}×**{solver}{' †' * bool(lap.excess > 1e-4)}"
 
     return markdown(
         [
             {
                 "workload": outcome.name,
                 "type": outcome.dtype,
-                "warm, ms": f"{outcome.laps['jaxreg'].seconds * 1e3:.3g}",
+                "warm, ms": rounded(outcome.laps["jaxreg"].seconds * 1e3),
                 "first, s": f"{outcome.first_call:.2f}",
                 "goal": outcome.goal,
                 **{peer: cell(outcome, peer) for peer in peers_in(outcomes)},

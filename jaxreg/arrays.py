@@ -6,6 +6,7 @@ Otherwise they are NumPy and Python, which need no compilation and can drive pas
 over data that JAX never copies.
 """
 
+import math
 from collections.abc import Callable
 from functools import wraps
 from itertools import count
@@ -153,6 +154,15 @@ def add(left: T, right: T) -> T:
 def widen(tree: T) -> T:
     """Cast partial sums up, so that adding many of them loses nothing."""
     return jax.tree.map(lambda a: xp.asarray(a, widest_float()), tree)
+
+
+def sum_rows(values: Array, dtype: Any = None) -> Array:
+    """`values.sum(axis=0)`, which NumPy does ten times as slowly on short rows."""
+    if tracing() or values.size == len(values):
+        return values.sum(axis=0, dtype=dtype)
+    ones = np.ones(len(values), dtype or values.dtype)
+    shape = values.shape[1:]
+    return (ones @ values.reshape(len(values), math.prod(shape))).reshape(shape)
 
 
 def map_rows(function: Callable[[Any], T], tree: Any) -> T:

@@ -11,12 +11,13 @@ import jax
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, lapack_call, map_rows, put, tracing, xp
+from jaxreg.arrays import Array, lapack_call, map_rows, put, sum_rows, tracing, xp
 from jaxreg.data.block import Block
 from jaxreg.linalg import TINY, Factor
 from jaxreg.objective import Objective
 
 PRODUCTS_PER_READ = 50  # entries of a Gram matrix updated in the time of one read
+READS_PER_HESSIAN_ENTRY = 100  # to add it up, scale it and copy it
 
 
 class Diagonal(NamedTuple):
@@ -89,7 +90,7 @@ class Kronecker(NamedTuple):
         def sums(block: Block) -> tuple[Array, Array]:
             rows = objective.row_curvatures(block, theta, damping)
             traces = xp.abs(xp.trace(rows, axis1=1, axis2=2))
-            return block.gram(traces), rows.sum(axis=0)
+            return block.gram(traces), sum_rows(rows)
 
         gram, among = _means(objective, sums, objective.n_scores**2)
         mean = xp.abs(xp.trace(among))
@@ -118,7 +119,9 @@ class Exact(NamedTuple):
     def cost(rows: int, width: int, k: int) -> float:
         grams = k * (k + 1) if k > 1 else 1
         products = rows * grams * width**2 + (k * width) ** 3
-        return products / PRODUCTS_PER_READ + rows * (4 * grams * width + 10 * k * k)
+        reads = rows * (4 * grams * width + 10 * k * k)
+        reads += READS_PER_HESSIAN_ENTRY * (k * width) ** 2
+        return products / PRODUCTS_PER_READ + reads
 
     @classmethod
     def at(cls, objective: Objective, theta: Array, damping: Array) -> Self:
@@ -146,13 +149,12 @@ class Exact(NamedTuple):
         def sums(block: Block) -> tuple[Array, Array]:
             some = block if features is None else block._replace(X=block.X[:, features])
             if uniform:
-                return some.gram(block.weight), block.weigh(
-                    xp.ones((len(block.X), 1, 1))
-                ).sum(axis=0)
+                ones = xp.ones((len(block.X), 1, 1))
+                return some.gram(block.weight), block.weigh(ones).sum(axis=0)
             rows = objective.row_curvatures(block, theta, damping)
             if k == 1:
                 return some.gram(rows[:, 0, 0]), rows.sum(axis=0)
-            return some.grams(rows[:, left, right]), rows.sum(axis=0)
+            return some.grams(rows[:, left, right]), sum_rows(rows)
 
         floats = len(left) * (width if tracing() else 8)
         hessian, among = _means(objective, sums, floats * (k > 1))

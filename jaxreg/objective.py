@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, jit, tracing, widest_float, xp
+from jaxreg.arrays import Array, jit, sum_rows, tracing, widest_float, xp
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design, static
 from jaxreg.data.host import HostDesign
@@ -104,7 +104,7 @@ class RowLoss:
     def sums(self, block: Block, z: Array, correlate: Callable) -> Array:
         terms = block.per_row(self.terms, z)
         sizes, slopes = map(block.weigh, terms)
-        total = sizes.sum(axis=0, dtype=None if tracing() else float)
+        total = sum_rows(sizes, None if tracing() else float)
         return xp.append(total, correlate(slopes))
 
     @partial(jit, static_argnums=0)

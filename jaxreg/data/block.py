@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxreg.arrays import Array, tracing, widen, xp
+from jaxreg.arrays import Array, sum_rows, tracing, widen, xp
 from jaxreg.data.entries import Entries
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class Block(NamedTuple):
         product = (self.X.T @ values).T if self.by_column else values.T @ self.X
         if not self.fit_intercept:
             return product
-        return xp.concatenate([product, values.sum(axis=0)[..., None]], axis=-1)
+        return xp.concatenate([product, sum_rows(values)[..., None]], axis=-1)
 
     def weigh(self, values: Array) -> Array:
         """Weight each row. A row of weight zero gives zero, whatever it holds."""

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jaxreg.arrays import Array
+from jaxreg.arrays import Array, sum_rows
 from jaxreg.data.threads import chunks
 
 DENSE_SHARE = 0.03  # with more of its entries stored, a Gram matrix is quicker dense
@@ -67,7 +67,7 @@ class Entries:
         return self.raw @ coef - self.shift @ coef
 
     def __rmatmul__(self, values: Array) -> Array:
-        totals = values.sum(axis=-1, keepdims=True)
+        totals = sum_rows(values.T)[..., None]
         raw = self.raw
         if isinstance(raw, Triplets):
             sums = raw.__rmatmul__(values)

@@ -1,5 +1,6 @@
 """SciPy's sparse data, read by every core or by a GPU."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -121,10 +122,10 @@ class SparseDesign(HostDesign):
         )
 
     def sum(self, kernel: Callable[[Block], T], floats_per_row: int = 0) -> T:
-        size = product_rows(floats_per_row) if floats_per_row else BLOCK_ROWS
-        size = min(size, 1 << max(len(self.X), 1023).bit_length())  # blocks are padded
+        most = product_rows(floats_per_row) if floats_per_row else BLOCK_ROWS
 
         def total(share: range) -> T:
+            size = _even_size(len(share), most)
             blocks = (self._block(rows, size) for rows in chunks(share, size))
             return reduce(add, (widen(kernel(block)) for block in blocks))
 
@@ -147,6 +148,13 @@ class SparseDesign(HostDesign):
 
     def _gather(self, rows: np.ndarray, out: np.ndarray) -> None:
         out[:] = self.X[rows].toarray()
+
+
+def _even_size(rows: int, most: int) -> int:
+    """A size of block that needs little padding, and that nearby counts share."""
+    size = math.ceil(rows / math.ceil(rows / most))
+    grain = max(1 << size.bit_length() >> 3, 1024)
+    return min(math.ceil(size / grain) * grain, most)
 
 
 @partial(jit, static_argnums=(0, 1))

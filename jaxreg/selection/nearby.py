@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg import losses
-from jaxreg.arrays import Array, jit
+from jaxreg.arrays import Array, jit, sum_rows
 from jaxreg.curvature import Exact
 from jaxreg.data.block import Block
 from jaxreg.data.design import Design
@@ -65,7 +65,7 @@ class Grouped:
         """Add up a JAX function of scores and targets over each member's rows."""
 
         def kernel(block: Block) -> Array:
-            return _weighed(block, function, members).sum(axis=0)
+            return sum_rows(_weighed(block, function, members))
 
         return self._sum(kernel)
 
