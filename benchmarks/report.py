@@ -50,7 +50,8 @@ def table(outcomes: list[Outcome]) -> str:
         if speedup is None:
             return f"void: its objective is lower by {-lap.excess:.0e}"
         solver = "" if lap.solver == "auto" else f" {lap.solver}"
-        return f"**{speedup:.{1 + (speedup < 0.1)}f}×**{solver}{' †' * bool(lap.excess > 1e-4)}"
+        digits = 1 if speedup >= 0.1 else 2
+        return f"**{speedup:.{digits}f}×**{solver}{' †' * bool(lap.excess > 1e-4)}"
 
     return markdown(
         [

@@ -100,7 +100,7 @@ def main() -> None:
     panels = figure.subplots(2, len(series), sharex="col").T
     for (name, (load, sizes)), pair in zip(series.items(), panels, strict=True):
         found = np.array(
-            [run(f"{n:,} {name}", partial(load, n)) for n in tqdm(sizes, name)]
+            [run(f"{name}: {n:,}", partial(load, n)) for n in tqdm(sizes, name)]
         )
         pair[0].loglog(sizes, found[..., 0], "o-", label=list(MODELS))
         pair[1].semilogx(sizes, found[..., 1], "o-")
