@@ -93,7 +93,8 @@ def main() -> None:
         found = [alone(measure, load, model) for model in MODELS]
         rows.append({"data": name})
         for model, (seconds, peak) in zip(MODELS, found, strict=True):
-            rows[-1] |= {f"{model}, s": f"{seconds:.3g}", f"{model}, GB": f"{peak:.2f}"}
+            rows[-1][f"{model}, s"] = report.rounded(seconds)
+            rows[-1][f"{model}, GB"] = f"{peak:.2f}"
         return found
 
     figure = Figure((10, 5), layout="constrained")
